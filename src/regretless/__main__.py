@@ -1,0 +1,3 @@
+from regretless.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""Numbers that say how hard a problem is."""

@@ -1,0 +1,1 @@
+"""What every layer needs: settings, limits, array checks and safe file writes."""

@@ -1,0 +1,1 @@
+"""From users' contexts to the vectors that models read."""

@@ -1,0 +1,226 @@
+"""Turns dicts, arrays and data-frame rows into vectors, adding columns as they appear."""
+
+import math
+import numbers
+import zlib
+from collections.abc import Iterable, Mapping
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+
+from regretless.base import limits
+from regretless.base.arrays import Floats
+
+#: The value of a category's column when the category is present. NaN means absent or missing.
+FLAG = math.inf
+#: Categories of one key that get a column each. Later ones share hashed columns.
+OWN_CATEGORIES = 48
+#: Columns after which new keys and categories only get hashed ones.
+OWN_COLUMNS = 384
+HASHED_COLUMNS = 32
+
+_NUMBER, _CATEGORY, _PRESENT, _MISSING, _HASHED = "number", "category", "present", "missing", "hash"
+_MOST = limits.MAGNITUDE
+
+#: A private, checked copy of a context: None, an array, or a flat dict of numbers and strings.
+Snapshot = Any
+
+
+class Encoder:
+    """Columns are only ever appended, by `admit`. `encode` skips what has no column yet.
+
+    A number whose key is sometimes absent also gets a flag, so that absence can be learnt from.
+    """
+
+    def __init__(self, columns: Iterable[Any] = (), length: int = 0) -> None:
+        #: The length of array contexts, or 0 where contexts are dicts.
+        self.length = length
+        self.columns: list[tuple[Any, ...]] = []
+        self._numbers: dict[str, int] = {}
+        self._categories: dict[str, dict[str, int]] = {}
+        self._present: dict[str, int] = {}
+        self._missing: dict[str, int] = {}
+        self._hashed: dict[int, int] = {}
+        self._blank: list[float] = []
+        for column in columns:
+            self._add(*column)
+
+    @property
+    def width(self) -> int:
+        return self.length or len(self.columns)
+
+    def snapshot(self, context: Any) -> Snapshot:
+        """Check a context and copy it, so that the caller may reuse theirs."""
+        if type(context) is not dict:
+            if context is None:
+                return None
+            if hasattr(context, "_asdict"):
+                context = context._asdict()
+            elif hasattr(context, "to_dicts") or hasattr(context, "columns"):
+                rows = as_rows(context)
+                if len(rows) != 1:
+                    raise ValueError(f"a context is one row, not {len(rows)}; see decide_many")
+                context = rows[0]
+            elif not hasattr(context, "items"):
+                return self._array(context)
+        flat: dict[str, Any] = {}
+        _flatten(context, "", flat, 0)
+        if flat and self.length:
+            raise ValueError(f"contexts so far were arrays of {self.length} numbers, not dicts")
+        return flat or None
+
+    def _array(self, context: Any) -> Floats | None:
+        try:
+            array = np.array(context, dtype=np.float64)
+        except (TypeError, ValueError):
+            array = np.zeros(())
+        if array.ndim != 1:
+            raise TypeError(f"a context is a dict or a 1-D array of numbers, not {context!r:.80}")
+        if not len(array):
+            return None
+        if len(array) != self.length:
+            limits.check(len(array), limits.FEATURES, "features")
+            if self.width:
+                before = f"arrays of {self.length}" if self.length else "dicts"
+                raise ValueError(f"this context has {len(array)} numbers; earlier ones were {before}")
+        if not array.dot(array) < _MOST and (np.abs(array) > _MOST).any():
+            raise ValueError(f"a context must be finite (NaN means missing), unlike {array}")
+        return array
+
+    def admit(self, context: Snapshot) -> None:
+        """Give columns to whatever is new in a context."""
+        if type(context) is not dict:
+            self.length = self.length if context is None else len(context)
+            return
+        first = not self.columns
+        for key, value in context.items():
+            room = len(self.columns) < OWN_COLUMNS
+            if type(value) is str:
+                known = self._categories.get(key, {})
+                if value in known:
+                    continue
+                if room and len(known) < OWN_CATEGORIES:
+                    self._add(_CATEGORY, key, value)
+                    continue
+            elif key in self._numbers:
+                continue
+            elif room or (first and len(self.columns) < limits.FEATURES - HASHED_COLUMNS):
+                self._add(_NUMBER, key)
+                if not first:
+                    self._add(_PRESENT, key)
+                continue
+            if not self._hashed:
+                for bucket in range(HASHED_COLUMNS):
+                    self._add(_HASHED, bucket)
+        for key in self._unflagged(context):
+            self._add(_MISSING, key)
+
+    def _unflagged(self, context: dict[str, Any]) -> list[str]:
+        """Return the numbers that are absent for the first time."""
+        if len(self.columns) >= OWN_COLUMNS:
+            return []
+        absent = [key for key in self._numbers if key not in context]
+        return [key for key in absent if key not in self._present and key not in self._missing]
+
+    def _add(self, kind: str, key: Any, value: str | None = None) -> None:
+        column = len(self.columns)
+        self.columns.append((kind, key) if value is None else (kind, key, value))
+        self._blank.append(FLAG if kind == _MISSING else math.nan)
+        if value is not None:
+            self._categories.setdefault(key, {})[value] = column
+        else:
+            tables: dict[str, Any] = {
+                _NUMBER: self._numbers,
+                _PRESENT: self._present,
+                _MISSING: self._missing,
+                _HASHED: self._hashed,
+            }
+            tables[kind][key] = column
+
+    def encode(self, context: Snapshot, out: Floats) -> bool:
+        """Write a context into `out`. Return False if `admit` might add a column for it."""
+        if type(context) is not dict:
+            if context is not None and len(context) == len(out) == self.length:
+                out[:] = context
+                return True
+            out[:] = math.nan
+            if context is not None and self.length:
+                out[: self.length] = context
+            return context is None or self.length > 0
+        row = self._blank.copy()
+        numbers_, categories = self._numbers, self._categories
+        complete, found = True, 0
+        for key, value in context.items():
+            if type(value) is str:
+                column = categories[key].get(value) if key in categories else None
+                if column is not None:
+                    row[column] = FLAG
+                    continue
+            elif key in numbers_:
+                row[numbers_[key]] = value
+                found += 1
+                continue
+            complete = False
+            if self._hashed:
+                word = f"{key}={value}" if type(value) is str else key
+                bucket = zlib.crc32(word.encode(errors="replace")) % HASHED_COLUMNS
+                row[self._hashed[bucket]] = FLAG
+        for flags, mark in ((self._present, FLAG), (self._missing, math.nan)):
+            for key, column in flags.items():
+                if key in context:
+                    row[column] = mark
+        out[: len(row)] = row
+        if len(row) < len(out):
+            out[len(row) :] = math.nan
+        return complete and (found == len(numbers_) or not self._unflagged(context))
+
+
+def _flatten(context: Any, prefix: str, flat: dict[str, Any], depth: int) -> None:
+    if depth > limits.NESTING:
+        limits.check(depth, limits.NESTING, "levels of nesting in a context")
+    for key, value in context.items():
+        if prefix or type(key) is not str:
+            key = f"{prefix}{key}"
+        kind = type(value)
+        if kind is str or ((kind is float or kind is int) and -_MOST <= value <= _MOST):
+            flat[key] = value
+        elif isinstance(value, str):
+            flat[key] = str(value)
+        elif isinstance(value, numbers.Real | np.bool_ | Decimal):
+            if abs(value) > _MOST:  # type: ignore[operator,arg-type]
+                raise ValueError(f"the context's {key!r} is {value}; use None for a missing value")
+            if value == value:
+                flat[key] = float(value)
+        elif isinstance(value, Mapping):
+            _flatten(value, f"{key}.", flat, depth + 1)
+        elif isinstance(value, list | tuple | np.ndarray):
+            # A list of strings is a set of tags, and a list of numbers a vector.
+            items = {(v if isinstance(v, str) else i): v for i, v in enumerate(value)}
+            _flatten(items, f"{key}.", flat, depth + 1)
+        elif value is not None and kind.__name__ not in ("NAType", "NaTType"):
+            raise TypeError(
+                f"the context's {key!r} is a {kind.__name__}; use a number, a string or a boolean "
+                "(for a date, say the hour or the weekday)"
+            )
+
+
+def as_rows(table: Any) -> Any:
+    """Return a data frame, an array or a list as a sequence of contexts."""
+    if hasattr(table, "to_dicts"):
+        return table.to_dicts()
+    return table.to_dict("records") if hasattr(table, "columns") else table
+
+
+def encode_table(table: Any) -> Floats:
+    """Return a row of numbers for each context. Columns are in order of first appearance."""
+    encoder = Encoder()
+    contexts = []
+    for context in as_rows(table):
+        contexts.append(encoder.snapshot(context))
+        encoder.admit(contexts[-1])
+    limits.check(len(contexts) * encoder.width, limits.TABLE_CELLS, "cells of features")
+    matrix = np.empty((len(contexts), encoder.width))
+    for context, row in zip(contexts, matrix, strict=True):
+        encoder.encode(context, row)
+    return matrix

@@ -1,0 +1,2 @@
+"""The live driver."""
+__all__=[]

@@ -1,0 +1,3 @@
+from regretless.models.independent import Independent
+def default_models(task): return Independent()
+__all__=["Independent"]

@@ -1,0 +1,2 @@
+class Regressor: pass
+def is_regressor(x): return False

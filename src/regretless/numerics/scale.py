@@ -1,0 +1,77 @@
+"""The scale of the rewards: declared, or learnt from the past alone."""
+
+import math
+from typing import NamedTuple
+
+from regretless.numerics.jit import kernels
+from regretless.numerics.state import Vars, variables
+
+# A reward is a lone spike when it lies this many times the others' range beyond them all.
+_SPIKE = 4.0
+_REWARDS_TO_JUDGE = 10
+
+
+@kernels
+class Scale(NamedTuple):
+    """A window that holds the rewards, and their mean and variance.
+
+    Without a declared range the window spans the rewards so far, less a lone spike at either
+    end. That spike is pulled in to the window; a second one shows that it was no accident, and
+    from then on such rewards count in full.
+    """
+
+    v: Vars
+    declared: bool
+
+    def observe(self, reward: float) -> float:
+        """Record a reward, and return the value to learn from."""
+        v = self.v
+        v.count += 1.0
+        if not self.declared:
+            if not v.next_lowest <= reward <= v.next_highest or v.count == _REWARDS_TO_JUDGE:
+                reward = self.stretch(reward)
+        change = reward - v.mean
+        v.mean += change / v.count
+        v.squares += change * (reward - v.mean)
+        return reward
+
+    def stretch(self, reward: float) -> float:
+        v = self.v
+        v.next_lowest = min(v.next_lowest, max(v.lowest, reward))
+        v.next_highest = max(v.next_highest, min(v.highest, reward))
+        v.low = v.lowest = min(v.lowest, reward)
+        v.high = v.highest = max(v.highest, reward)
+        usual = v.next_highest - v.next_lowest
+        if usual > 0.0 and v.count >= _REWARDS_TO_JUDGE:
+            if v.next_lowest - v.lowest > _SPIKE * usual:
+                v.low = v.next_lowest - 0.5 * usual
+            if v.highest - v.next_highest > _SPIKE * usual:
+                v.high = v.next_highest + 0.5 * usual
+        return float(min(max(reward, v.low), v.high))
+
+    def width(self) -> float:
+        """Return the window's width. While all rewards are equal any width will do."""
+        width: float = self.v.high - self.v.low
+        return width if width > 0.0 else 1.0
+
+    def deviation(self) -> float:
+        """Return the rewards' standard deviation, which is never zero."""
+        if self.v.squares <= 0.0:
+            return 0.5 * self.width()
+        return min(math.sqrt(self.v.squares / self.v.count), 0.5 * self.width())
+
+
+def start_scale(declared: tuple[float, float] | None) -> Scale:
+    low, high = declared or (0.0, 0.0)
+    v = variables(
+        count=0.0,
+        mean=0.0,
+        squares=0.0,
+        low=low,
+        high=high,
+        lowest=math.inf,
+        next_lowest=math.inf,
+        highest=-math.inf,
+        next_highest=-math.inf,
+    )
+    return Scale(v, declared is not None)

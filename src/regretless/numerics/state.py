@@ -1,0 +1,127 @@
+"""States: named tuples of arrays, whose annotations say what is learnt and what is not.
+
+An array or record is a learnt statistic, and is saved under its name, unless it is `Scratch`
+or `Fixed`. Numbers in the tuple are settings.
+"""
+
+import functools
+import math
+import typing
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+import numpy as np
+
+from regretless.base import limits
+from regretless.base.arrays import Floats, Ints
+
+#: Mutable scalars with names, made by `variables`.
+Vars = Any
+#: A statistic whose first axis runs over the arms.
+PerArm = Annotated[Floats, "per arm"]
+#: Working space. Nothing in it outlives a call.
+Scratch = Annotated[Any, "derived"]
+#: Data that follows from the settings alone.
+Fixed = Annotated[Any, "derived"]
+
+
+def zeros(*shape: int, dtype: Any = np.float64) -> Any:
+    """Return zeros that share no cache line with another array, which another thread may own."""
+    size = math.prod(shape)
+    if size > 10**6:
+        limits.check(size * 8, limits.STATE_BYTES, "bytes of state for this policy")
+    margin = 64 // np.dtype(dtype).itemsize + 1
+    return np.zeros(size + 2 * margin, dtype)[margin : margin + size].reshape(shape)
+
+
+def full(size: int, value: float) -> Floats:
+    """Like `zeros`, with another value."""
+    array: Floats = zeros(size)
+    array[:] = value
+    return array
+
+
+def variables(**values: float) -> Vars:
+    """Return a record of mutable scalars: floats, or integers where the initial value is one."""
+    layout = _layout(tuple(values), tuple(isinstance(value, int) for value in values.values()))
+    records = zeros(1, dtype=layout)
+    records[0] = tuple(values.values())
+    return records[0]
+
+
+def view(record: Vars) -> Any:
+    """Return a record as a writable array of one."""
+    return np.asarray(record).reshape(1)
+
+
+@functools.cache
+def _layout(names: tuple[str, ...], whole: tuple[bool, ...]) -> np.dtype[Any]:
+    fields = [(name, "i8" if is_int else "f8") for name, is_int in zip(names, whole, strict=True)]
+    return np.dtype((np.record, fields), align=True)
+
+
+@functools.cache
+def _roles(cls: type) -> dict[str, str]:
+    hints = typing.get_type_hints(cls, include_extras=True)
+    return {name: getattr(hint, "__metadata__", ("",))[0] for name, hint in hints.items()}
+
+
+def parts(state: Any) -> Iterator[Any]:
+    """Yield a state's nested named tuples, innermost first."""
+    if isinstance(state, tuple) and hasattr(state, "_fields"):
+        for name, role in _roles(type(state)).items():
+            if role != "derived":
+                yield from parts(getattr(state, name))
+        yield state
+
+
+def _leaves(state: Any, prefix: str = "") -> Iterator[tuple[str, Any, str]]:
+    for name, role in _roles(type(state)).items():
+        value = getattr(state, name)
+        if role == "derived":
+            continue
+        if isinstance(value, np.ndarray):
+            yield prefix + name, value, role
+        elif isinstance(value, np.record):
+            record = view(value)
+            for field in record.dtype.names or ():
+                yield prefix + field, record[field], role
+        elif isinstance(value, tuple) and hasattr(value, "_fields"):
+            yield from _leaves(value, f"{prefix}{name}.")
+
+
+def statistics(state: Any) -> dict[str, Any]:
+    """Return writable views of everything that a state has learnt, by name."""
+    return {name: value for name, value, _ in _leaves(state)}
+
+
+def buffers(state: Any) -> list[Any]:
+    """Return the same memory as `statistics`, in fewer pieces."""
+    return [
+        view(value).view(np.uint8) if isinstance(value, np.record) else value
+        for part in parts(state)
+        for value, role in zip(part, _roles(type(part)).values(), strict=True)
+        if role != "derived" and isinstance(value, np.ndarray | np.record)
+    ]
+
+
+def carry_over(old: Any, new: Any, kept: Ints | None = None) -> None:
+    """Copy what one state has learnt into a fresh one with more features or other arms.
+
+    `kept` gives each new arm's old index, or -1 for an arm that was added. Parts that need more
+    than a copy define `adopt(old part)` or `rearrange(kept)`.
+    """
+    learnt = statistics(old)
+    for name, target, role in _leaves(new):
+        source = learnt[name]
+        if kept is not None and role == "per arm":
+            shared = (*(slice(n) for n in map(min, source.shape[1:], target.shape[1:])), ...)
+            target[kept >= 0, *shared] = source[kept[kept >= 0], *shared]
+        else:
+            shared = (*(slice(n) for n in map(min, source.shape, target.shape)), ...)
+            target[shared] = source[shared]
+    for before, part in zip(parts(old), parts(new), strict=True):
+        if hasattr(part, "adopt"):
+            part.adopt(before)
+        if kept is not None and hasattr(part, "rearrange"):
+            part.rearrange(kept)

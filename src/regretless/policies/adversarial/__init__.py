@@ -1,0 +1,1 @@
+"""Policies that assume nothing about how rewards are generated."""

@@ -1,0 +1,1 @@
+"""Rules that work with any model class."""

@@ -1,0 +1,43 @@
+"""What the rules share: finding their model class and starting it."""
+
+from typing import Any, Self
+
+from regretless.base.settings import REGISTRY
+from regretless.models import default_models
+from regretless.models.model import ModelClass, Use
+from regretless.models.regressor import Regressor, is_regressor
+from regretless.policies.policy import Policy
+from regretless.spaces.space import Task
+
+
+class Rule(Policy):
+    """A policy that works with any model class, given as `models`."""
+
+    models: Any = None
+
+    def check(self) -> None:
+        if is_regressor(self.models):
+            self._set("models", Regressor(self.models))
+        if self.models is None:
+            return
+        name = type(self).__name__
+        if not isinstance(self.models, ModelClass):
+            raise TypeError(
+                f"{name} takes a model class such as rl.Linear(), or a scikit-learn or River "
+                f"regressor, not {self.models!r}"
+            )
+        if name not in self.models.rules:
+            classes = [c for c in REGISTRY.values() if issubclass(c, ModelClass)]
+            fitting = [c.__name__ for c in classes if c is not ModelClass and name in c.rules]
+            raise ValueError(
+                f"{name} does not work with {type(self.models).__name__}. {name} takes "
+                f"{', '.join(fitting)}; that class works with {', '.join(self.models.rules)}"
+            )
+
+    def resolve(self, task: Task) -> Self:
+        if self.models is not None:
+            return self
+        return self.replace(models=default_models(task))
+
+    def start_model(self, task: Task, **use: Any) -> Any:
+        return self.resolve(task).models.start(task, Use(type(self).__name__, **use))

@@ -1,0 +1,116 @@
+"""Adversaries that react to the learner."""
+
+import copy
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from regretless.base.arrays import Floats, as_floats, as_range
+from regretless.base.settings import ArmCount, Rounds
+from regretless.numerics.jit import kernels_like
+from regretless.numerics.random import Key, split, uniform
+from regretless.numerics.state import Vars, variables, zeros
+from regretless.numerics.vectors import lowest
+from regretless.problems.problem import Draw, Instance, Problem, World
+from regretless.spaces.arms import Arms
+from regretless.spaces.space import Task
+
+
+class LowerBound(Problem):
+    """The adversary that forces regret of order sqrt(arms x path length) on every policy.
+
+    For `active` rounds it redraws the loss of the arm just played and holds the rest; then all
+    losses are 0. The total path length is about `active` / 2 (Bubeck et al., 2019).
+    """
+
+    arms: ArmCount = 10
+    active: Rounds = 10_000
+
+    def check(self) -> None:
+        if self.active < self.arms:
+            raise ValueError(f"active ({self.active}) must be at least arms ({self.arms})")
+
+    @property
+    def horizon(self) -> int:
+        return self.active
+
+    def instances(self, horizon: int) -> Draw:
+        task = Task(Arms(self.arms), reward_range=(0.0, 1.0), losses=True)
+
+        def draw(rng: np.random.Generator) -> Instance:
+            means = np.full(self.arms, 0.5)
+            means[rng.integers(self.arms)] -= math.sqrt(self.arms / self.active) / 4
+            losses = 1.0 * (rng.random(self.arms) < means)
+            run = (zeros(self.arms), variables(round=0), zeros(0))
+            return Instance(task, Redrawn(means, losses, *run, self.active))
+
+        return draw
+
+
+@kernels_like(World)
+class Redrawn(NamedTuple):
+    means: Floats
+    losses: Floats
+    behind: Floats
+    v: Vars
+    context: Floats
+    active: int
+
+    def begin(self, t: int, key: Key) -> Floats:
+        self.v.round = t
+        return self.context
+
+    def pull(self, arm: int, point: Floats, key: Key) -> tuple[float, float]:
+        if self.v.round >= self.active:
+            return 0.0, 0.0
+        loss, least = self.losses[arm], lowest(self.losses)
+        for other in range(len(self.losses)):
+            self.behind[other] += self.losses[other] - least
+        self.losses[arm] = uniform(split(key, arm)) < self.means[arm]
+        return -loss, loss - least
+
+    def hindsight(self, rounds: int) -> float:
+        return lowest(self.behind)
+
+
+class Adversary(Problem):
+    """Your own adaptive adversary: `losses(t, played, rng)` returns every arm's loss in round t.
+
+    `played` lists the arms chosen in earlier rounds. Each run gets its own deep copy of `losses`.
+    """
+
+    losses: Any
+    arms: ArmCount
+    reward_range: Any = None
+
+    def check(self) -> None:
+        if not callable(self.losses):
+            raise TypeError(f"losses must be a function of (t, played, rng), not {self.losses!r}")
+        self._set("reward_range", as_range(self.reward_range))
+
+    def instances(self, horizon: int) -> Draw:
+        task = Task(Arms(self.arms), reward_range=self.reward_range, losses=True)
+        return lambda rng: Instance(task, _Reacting(copy.deepcopy(self.losses), self.arms, rng))
+
+
+class _Reacting(World):
+    def __init__(self, losses: Any, arms: int, rng: np.random.Generator) -> None:
+        self._losses, self._rng = losses, rng
+        self._played: list[int] = []
+        self._behind = np.zeros(arms)
+
+    def begin(self, t: int, key: Key) -> Floats:
+        return self._behind[:0]
+
+    def pull(self, arm: int, point: Floats, key: Key) -> tuple[float, float]:
+        losses = self._losses(len(self._played), self._played, self._rng)
+        losses = as_floats(losses, "the adversary's losses", 1)
+        if losses.shape != self._behind.shape:
+            raise ValueError(f"the adversary gave {len(losses)} losses for {len(self._behind)} arms")
+        self._played.append(int(arm))
+        self._behind += losses - losses.min()
+        return -losses[arm], losses[arm] - losses.min()
+
+    def hindsight(self, rounds: int) -> float:
+        return float(self._behind.min())

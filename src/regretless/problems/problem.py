@@ -1,0 +1,63 @@
+"""The contract between problems and the simulator."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from regretless.base.arrays import Floats
+from regretless.base.settings import Settings
+from regretless.models import Independent
+from regretless.numerics.random import Key
+from regretless.spaces.space import Task
+
+
+class Instance(NamedTuple):
+    """One run of a problem. `truth` is the arms' mean rewards where they never change."""
+
+    task: Task
+    world: Any
+    truth: Floats | None = None
+
+
+Draw = Callable[[np.random.Generator], Instance]
+
+
+class Problem(Settings):
+    """Something to play. Each run may draw its own instance."""
+
+    @property
+    def horizon(self) -> int | None:
+        """The number of rounds to play by default."""
+        return None
+
+    @property
+    def models(self) -> Any:
+        """The model class that holds the truth, or None if there is none to name."""
+        return Independent()
+
+    def instances(self, horizon: int) -> Draw:
+        """Prepare what all runs share, and return the function that starts one run."""
+        raise NotImplementedError
+
+    def refuse_beyond_data(self, horizon: int) -> None:
+        if self.horizon is not None and horizon > self.horizon:
+            raise ValueError(
+                f"the horizon is {horizon:,} rounds, but the data lasts only {self.horizon:,}"
+            )
+
+
+class World:
+    """The kernels of one run. Rewards here are already higher-is-better."""
+
+    def begin(self, t: int, key: Key) -> Floats:
+        """Start round t and return its context, which may be empty."""
+        raise NotImplementedError
+
+    def pull(self, arm: int, point: Floats, key: Key) -> tuple[float, float]:
+        """Return the action's reward, and how far its mean falls short of this round's best."""
+        raise NotImplementedError
+
+    def hindsight(self, rounds: int) -> float:
+        """Return how far the best fixed action has fallen short of each round's best."""
+        return 0.0

@@ -1,0 +1,147 @@
+"""A block of runs of one policy: the unit of work for a thread or a cluster."""
+
+import dataclasses
+import functools
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from regretless.base import limits
+from regretless.base.arrays import Floats, Ints
+from regretless.numerics import random
+from regretless.numerics.jit import is_compiled
+from regretless.numerics.state import buffers, variables, view, zeros
+from regretless.policies.policy import Policy, maintain, reporter
+from regretless.problems.problem import Draw, Instance, Problem
+from regretless.simulation import loop
+from regretless.spaces.space import Task
+
+# Action shares are kept only where someone could read them.
+_MOST_SHARES = 2_000
+_SECONDS_A_CHUNK = 0.05
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Everything that decides a run's numbers, but for the policy and the run's index."""
+
+    problem: Problem
+    horizon: int
+    key: int
+    checkpoints: Ints
+    reward_range: tuple[float, float] | None
+    delay: int
+    batch: int
+
+    def instance(self, draw: Draw, run: int, rng: Callable[[int], Any]) -> Instance:
+        instance = draw(rng(self.key ^ run))
+        if self.reward_range is None:
+            return instance
+        return instance._replace(task=_declare(instance.task, self.reward_range))
+
+
+@functools.lru_cache(maxsize=1)
+def _declare(task: Task, reward_range: tuple[float, float]) -> Task:
+    return dataclasses.replace(task, reward_range=reward_range)
+
+
+@dataclass(frozen=True)
+class Block:
+    """`curves` is runs x checkpoints x (regret, tracking regret); `pulls` sums over the runs."""
+
+    curves: Floats
+    rewards: Floats
+    pulls: Ints
+    diagnostics: list[dict[str, float]]
+
+
+def _start_run(plan: Plan, policy: Policy, task: Task, pulls: Ints) -> loop.Run:
+    ring = min(plan.delay + plan.batch, plan.horizon + 1)
+    low, high = task.bounds or (-limits.MAGNITUDE, limits.MAGNITUDE)
+    counts = dict.fromkeys(("played", "released", "learnt", "head", "tail", "checkpoint"), 0)
+    return loop.Run(
+        variables(run=0, **counts, reward=0.0, gap=0.0, latest=0.0),
+        np.uint64(plan.key),  # type: ignore[arg-type]
+        plan.checkpoints,
+        curves=zeros(len(plan.checkpoints), 2),
+        pulls=pulls,
+        arms=zeros(ring, dtype=np.int64),
+        probabilities=zeros(ring),
+        rewards=zeros(ring),
+        contexts=zeros(ring, task.features),
+        points=zeros(ring, task.space.dimension),
+        notes=zeros(ring, policy.notes(task)),
+        allowed=np.zeros(0, np.bool_),
+        delay=plan.delay,
+        batch=plan.batch,
+        low=float(low),
+        high=float(high),
+    )
+
+
+def compile_for(plan: Plan, policy: Policy, instance: Instance) -> None:
+    """Compile in the calling thread, where Ctrl-C can reach, and refuse a mismatch early."""
+    state = policy.start(instance.task)
+    run = _start_run(plan, policy, instance.task, zeros(1, 0, dtype=np.int64))
+    loop.player(state, instance.world)(state, instance.world, run, 0)
+
+
+def play_block(
+    plan: Plan,
+    policy: Policy,
+    runs: range,
+    draw: Draw | None = None,
+    advance: Callable[[int], None] = lambda rounds: None,
+) -> Block:
+    """Play some runs. `advance` hears of progress many times a second, and may raise to stop."""
+    draw = draw or plan.problem.instances(plan.horizon)
+    curves = np.empty((len(runs), len(plan.checkpoints), 2))
+    rewards = np.empty(len(runs))
+    reports = []
+    started, pulls = None, np.zeros((0, 0), np.int64)
+    pristine: list[tuple[Any, Any]] = []
+    rng = random.generator()
+    chunk = 16
+    for row, index in enumerate(runs):
+        task, world, truth = plan.instance(draw, index, rng)
+        if task is started and pristine:
+            # Rewinding a small state is several times quicker than building one.
+            for statistic, value in pristine:
+                statistic[...] = value
+        else:
+            started, state = task, policy.start(task)
+            arms = task.space.size if task.space.size <= _MOST_SHARES else 0
+            pulls = pulls if row else zeros(len(plan.checkpoints), arms, dtype=np.int64)
+            run = _start_run(plan, policy, task, pulls)
+            learnt = [*buffers(state), view(run.v).view(np.uint8)] if len(runs) > 1 else []
+            small = is_compiled(state) and sum(array.size for array in learnt) < 100_000
+            pristine = [(array, array.copy()) for array in learnt] if small else []
+            report = reporter(state)
+            play = loop.player(state, world)
+        run.v["run"] = index
+        played = 0
+        while True:
+            began = time.perf_counter()
+            status = play(state, world, run, min(played + chunk, plan.horizon))
+            rounds = int(run.v["played"]) - played
+            played += rounds
+            if rounds:
+                pace = _SECONDS_A_CHUNK / max(time.perf_counter() - began, 1e-7)
+                chunk = max(1, min(4 * chunk, int(rounds * pace)))
+            if status == loop.OUT_OF_RANGE:
+                allowed = task.reward_range or (-limits.MAGNITUDE, limits.MAGNITUDE)
+                raise ValueError(
+                    f"round {played + 1} of run {index + 1} gave {task.sign * run.v.latest}, "
+                    f"outside the reward range {allowed}; widen reward_range or leave it out"
+                )
+            advance(rounds)
+            if status == loop.MAINTAIN:
+                maintain(state)
+            elif played == plan.horizon:
+                break
+        curves[row], rewards[row] = run.curves, run.v["reward"]
+        reports.append(report(truth))
+    return Block(curves, rewards, pulls, reports)

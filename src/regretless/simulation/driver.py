@@ -1,0 +1,202 @@
+"""`simulate`: several policies, many runs, the same luck."""
+
+import contextlib
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import FIRST_EXCEPTION, CancelledError, Executor, ThreadPoolExecutor, wait
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from regretless.base import limits
+from regretless.base.arrays import Ints, as_count, as_range
+from regretless.base.settings import describe, unknown
+from regretless.numerics import random
+from regretless.policies.own import as_policy
+from regretless.policies.policy import Policy
+from regretless.problems.own import as_problem
+from regretless.problems.problem import Draw, Instance
+from regretless.simulation.block import Block, Plan, compile_for, play_block
+from regretless.simulation.result import Result
+
+
+def simulate(
+    problem: Any,
+    policies: Any,
+    horizon: int | None = None,
+    runs: int = 20,
+    seed: int | None = 0,
+    *,
+    workers: int | None = None,
+    reward_range: tuple[float, float] | None = None,
+    delay: int = 0,
+    batch: int = 1,
+    executor: Executor | None = None,
+    device: str = "cpu",
+    progress: bool | None = None,
+) -> Result:
+    """Play each policy on a problem `runs` times, and return their regrets.
+
+    `policies` is a dict from names to policies, a list of policies, or one. `horizon` defaults to
+    the length of the problem's data. A reward arrives `delay` rounds late, and rewards are handed
+    over only every `batch` rounds. `reward_range` overrides the problem's own.
+
+    Runs are spread over `workers` threads (default: every core), or over an `executor`. Neither
+    changes the numbers. `progress` shows a bar; by default only in a terminal.
+    """
+    if device == "cuda":
+        raise ValueError("this version has no GPU support; leave out device='cuda'")
+    if device != "cpu":
+        raise unknown("device", device, ["cpu"])
+    job = prepare(problem, policies, horizon, runs, seed, reward_range, delay, batch)
+    return next(run_jobs([job], workers, executor, progress))
+
+
+@dataclass(frozen=True)
+class Job:
+    """A checked simulation that has not run yet."""
+
+    plan: Plan
+    policies: dict[str, Policy]
+    runs: int
+    seed: int
+    draw: Draw
+    first: Instance
+
+    def settings(self) -> dict[str, Any]:
+        plan = self.plan
+        return {
+            "problem": describe(plan.problem),
+            "policies": {name: describe(policy) for name, policy in self.policies.items()},
+            "horizon": plan.horizon,
+            "runs": self.runs,
+            "seed": self.seed,
+            "reward_range": describe(self.first.task.reward_range),
+            "delay": plan.delay,
+            "batch": plan.batch,
+        }
+
+    def result(self, blocks: dict[str, list[Block]]) -> Result:
+        return Result.gather(blocks, self.plan.checkpoints, self.first.task, self.settings())
+
+
+def prepare(
+    problem: Any,
+    policies: Any,
+    horizon: int | None,
+    runs: int,
+    seed: int | None,
+    reward_range: Any = None,
+    delay: int = 0,
+    batch: int = 1,
+) -> Job:
+    problem = as_problem(problem)
+    if horizon is None and problem.horizon is None:
+        raise ValueError(f"{type(problem).__name__} has no length of its own; give a horizon")
+    horizon = as_count(problem.horizon if horizon is None else horizon, "horizon", 1, limits.HORIZON)
+    runs = as_count(runs, "runs", 1, limits.RUNS)
+    seed = random.root(None) >> 1 if seed is None else as_count(seed, "seed", 0, 2**63 - 1)
+    plan = Plan(
+        problem,
+        horizon,
+        random.root(seed),
+        _checkpoints(horizon, runs),
+        as_range(reward_range),
+        as_count(delay, "delay", 0, limits.DELAY),
+        as_count(batch, "batch", 1, limits.DELAY),
+    )
+    draw = problem.instances(horizon)
+    first = plan.instance(draw, 0, random.generator())
+    resolved = {name: as_policy(p).resolve(first.task) for name, p in _named(policies).items()}
+    return Job(plan, resolved, runs, seed, draw, first)
+
+
+def _named(policies: Any) -> dict[str, Any]:
+    if isinstance(policies, Mapping):
+        named = {str(name): policy for name, policy in policies.items()}
+    else:
+        policies = policies if isinstance(policies, list | tuple) else [policies]
+        named = {repr(as_policy(policy)).removesuffix("()"): policy for policy in policies}
+    if not named or len(named) < len(policies):
+        raise ValueError("give at least one policy, and a dict of names if two look alike")
+    return named
+
+
+def _checkpoints(horizon: int, runs: int) -> Ints:
+    """Return the rounds at which curves are kept: evenly spaced, and a few early ones."""
+    count = int(np.clip(4_000_000 // runs, 4, 100))
+    even = np.arange(1, count + 1) * horizon // count
+    early = np.geomspace(1, max(even[0], 1), count // 4).astype(np.int64)
+    return np.unique(np.maximum(np.concatenate([early, even]), 1))
+
+
+def run_jobs(
+    jobs: list[Job], workers: int | None, executor: Executor | None, progress: bool | None
+) -> Iterator[Result]:
+    """Yield each job's result in order, while later jobs keep the workers busy."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    workers = as_count((cores or 1) if workers is None else workers, "workers", 1, 4096)
+    total = sum(job.plan.horizon * job.runs * len(job.policies) for job in jobs)
+    stopping = threading.Event()
+    with contextlib.ExitStack() as stack:
+        show = stack.enter_context(_progress_bar(total, progress))
+
+        def advance(rounds: int) -> None:
+            if stopping.is_set():
+                raise CancelledError
+            show(rounds)
+
+        pool = executor or stack.enter_context(ThreadPoolExecutor(workers))
+        futures: list[Any] = []
+        stack.callback(lambda: [future.cancel() for future in futures])
+        stack.callback(stopping.set)
+        # Enough blocks to even out the load, and few enough that each is worth sending.
+        pieces = 1 if workers == 1 and not executor else max(8 * workers, 32 * bool(executor))
+        pieces = -(-pieces // min(len(jobs), 8))
+        started: list[tuple[Job, dict[str, list[Any]]]] = []
+        for job in jobs:
+            if not executor:
+                for policy in job.policies.values():
+                    compile_for(job.plan, policy, job.first)
+            size = -(-job.runs // pieces)
+            blocks = [range(at, min(at + size, job.runs)) for at in range(0, job.runs, size)]
+            local = () if executor else (job.draw, advance)
+            started.append((job, {name: [] for name in job.policies}))
+            for name, policy in job.policies.items():
+                for runs in blocks:
+                    future = pool.submit(play_block, job.plan, policy, runs, *local)
+                    futures.append(future)
+                    started[-1][1][name].append(future)
+                    if executor:
+                        rounds = len(runs) * job.plan.horizon
+                        future.add_done_callback(lambda _, rounds=rounds: show(rounds))  # type: ignore[misc]
+            while started and all(f.done() for group in started[0][1].values() for f in group):
+                yield _collect(*started.pop(0))
+        while started:
+            yield _collect(*started.pop(0))
+
+
+def _collect(job: Job, futures: dict[str, list[Any]]) -> Result:
+    waiting = {future for group in futures.values() for future in group}
+    while waiting:
+        # A wait with no timeout cannot be interrupted on Windows.
+        done, waiting = wait(waiting, timeout=0.2, return_when=FIRST_EXCEPTION)
+        for future in done:
+            future.result()
+    return job.result({name: [f.result() for f in group] for name, group in futures.items()})
+
+
+@contextlib.contextmanager
+def _progress_bar(total: int, wanted: bool | None) -> Iterator[Callable[[int], None]]:
+    if not (sys.stderr.isatty() if wanted is None else wanted):
+        yield lambda rounds: None
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task("Compiling", total=total)
+        yield lambda rounds: bar.update(task, advance=rounds, description="Simulating")

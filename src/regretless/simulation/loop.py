@@ -1,0 +1,126 @@
+"""The one loop that plays every policy on every problem."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from regretless.base.arrays import Bools, Floats, Ints
+from regretless.numerics.jit import entry, is_compiled, kernel, quick_entry
+from regretless.numerics.random import POLICY, PROBLEM, Key, split, stream
+from regretless.numerics.state import Vars
+from regretless.numerics.vectors import copy
+from regretless.spaces.space import Turn
+
+PAUSED, MAINTAIN, OUT_OF_RANGE = range(3)
+
+
+class Run(NamedTuple):
+    """The simulator's own record of a run, and the ring of tickets that await their rewards.
+
+    `v` has the `run`'s index, the counts `played`, `released` and `learnt`, the ring's `head` and `tail`, the next
+    `checkpoint`, the sums `reward` and `gap`, and the `latest` reward. A row of `curves` is the
+    regret and the tracking regret at a checkpoint. A row of `pulls` counts the arms before it.
+    """
+
+    v: Vars
+    key: Key
+    checkpoints: Ints
+    curves: Floats
+    pulls: Ints
+    arms: Ints
+    probabilities: Floats
+    rewards: Floats
+    contexts: Floats
+    points: Floats
+    notes: Floats
+    allowed: Bools
+    delay: int
+    batch: int
+    low: float
+    high: float
+
+
+@kernel
+def _turn(run: Run, key: Key, slot: int) -> Turn:
+    return Turn(key, run.contexts[slot], run.allowed, False, run.points[slot], run.notes[slot])
+
+
+@entry
+def play(state: Any, world: Any, run: Run, stop: int) -> int:
+    """Play until round `stop`, or until something needs Python."""
+    v = run.v
+    policy_key, problem_key = stream(run.key, v.run, POLICY), stream(run.key, v.run, PROBLEM)
+    t, released, learnt, head, tail = v.played, v.released, v.learnt, v.head, v.tail
+    checkpoint, rewards, gaps = v.checkpoint, v.reward, v.gap
+    status = PAUSED
+    while status == PAUSED:
+        if learnt < released:
+            arm, probability, reward = run.arms[tail], run.probabilities[tail], run.rewards[tail]
+        elif t < stop:
+            luck = split(problem_key, t)
+            copy(run.contexts[head], world.begin(t, luck))
+            turn = _turn(run, split(policy_key, t), head)
+            arm, probability = state.choose(turn)
+            if arm < 0:
+                status = MAINTAIN
+                break
+            reward, gap = world.pull(arm, turn.point, luck)
+            if not run.low <= reward <= run.high:
+                v.latest = reward
+                status = OUT_OF_RANGE
+                break
+            rewards += reward
+            gaps += gap
+            t += 1
+            if arm < run.pulls.shape[1]:
+                run.pulls[checkpoint, arm] += 1
+            if t == run.checkpoints[checkpoint]:
+                run.curves[checkpoint, 0] = gaps - world.hindsight(t)
+                run.curves[checkpoint, 1] = gaps
+                checkpoint += 1
+            if run.batch == 1 or t % run.batch == 0:
+                released = t - run.delay
+            if len(run.arms) > 1:  # The reward must wait its turn.
+                run.arms[head], run.probabilities[head], run.rewards[head] = arm, probability, reward
+                head = head + 1 if head + 1 < len(run.arms) else 0
+                continue
+        else:
+            break
+        if state.learn(_turn(run, split(policy_key, learnt), tail), arm, probability, reward):
+            status = MAINTAIN
+        learnt += 1
+        tail = tail + 1 if tail + 1 < len(run.arms) else 0
+    v.played, v.released, v.learnt, v.head, v.tail = t, released, learnt, head, tail
+    v.checkpoint, v.reward, v.gap = checkpoint, rewards, gaps
+    return status
+
+
+@quick_entry
+def _choose(state: Any, turn: Turn) -> Any:
+    return state.choose(turn)
+
+
+@quick_entry
+def _learn(state: Any, turn: Turn, arm: int, probability: float, reward: float) -> Any:
+    return state.learn(turn, arm, probability, reward)
+
+
+class _Compiled(NamedTuple):
+    """Keeps a policy compiled when a plain-Python problem forces the loop into Python."""
+
+    state: Any
+
+    def choose(self, turn: Any) -> Any:
+        return _choose(self.state, turn._replace(key=np.uint64(turn.key)))
+
+    def learn(self, turn: Any, arm: int, probability: float, reward: float) -> Any:
+        return _learn(self.state, turn._replace(key=np.uint64(turn.key)), arm, probability, reward)
+
+
+def player(state: Any, world: Any) -> Any:
+    """Return the fastest form of `play` that can take this state and this world."""
+    if is_compiled(state) and is_compiled(world):
+        return play
+    wrap = _Compiled if is_compiled(state) else lambda state: state
+    interpreted = getattr(play, "py_func", play)
+    return lambda state, world, run, stop: interpreted(wrap(state), world, run, stop)

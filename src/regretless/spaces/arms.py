@@ -1,0 +1,164 @@
+"""Finite action spaces."""
+
+import functools
+import numbers
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from regretless.base import limits
+from regretless.base.arrays import Floats, as_count, as_floats
+from regretless.base.settings import unknown
+from regretless.spaces.space import Space
+
+_NO_POINT = np.zeros(0)
+
+
+def _as_name(name: Any) -> Any:
+    if isinstance(name, np.generic):
+        name = name.item()
+    if isinstance(name, tuple):
+        return tuple(map(_as_name, name))
+    if not isinstance(name, str | int | float | None) or name != name:
+        raise TypeError(f"an action must be a string, a number or a tuple of them, not {name!r}")
+    return name
+
+
+def _as_names(names: Any) -> int | tuple[Any, ...]:
+    if isinstance(names, numbers.Number):
+        return as_count(names, "the number of actions", most=limits.ARMS)
+    if isinstance(names, str | bytes | set | frozenset) or not hasattr(names, "__len__"):
+        raise TypeError(f"actions must be a count, a list or an action space, not {names!r}")
+    limits.check(len(names), limits.ARMS, "actions")
+    names = tuple(map(_as_name, names))
+    if not names:
+        raise ValueError("there are no actions; give at least one")
+    if len(set(names)) < len(names):
+        twice = Counter(names).most_common(1)[0][0]
+        raise ValueError(f"the action {twice!r} is listed twice; names must differ")
+    counted = all(type(name) is int and name == arm for arm, name in enumerate(names))
+    return len(names) if counted else names
+
+
+class Finite(Space):
+    """A space whose actions can be listed."""
+
+    @property
+    def actions(self) -> Sequence[Any]:
+        names = self.names  # type: ignore[attr-defined]
+        return range(names) if isinstance(names, int) else names  # type: ignore[no-any-return]
+
+    @functools.cached_property
+    def _arms(self) -> dict[Any, int]:
+        return {name: arm for arm, name in enumerate(self.actions)}
+
+    @property
+    def size(self) -> int:
+        return len(self.actions)
+
+    def action(self, arm: int, point: Floats) -> Any:
+        return self.actions[arm]
+
+    def arm(self, action: Any) -> int:
+        """Return an action's index."""
+        try:
+            return self._arms[action]
+        except (KeyError, TypeError):
+            raise unknown("action", action, self.actions[:1000]) from None
+
+    def locate(self, action: Any) -> tuple[int, Floats]:
+        return self.arm(action), _NO_POINT
+
+    def adding(self, action: Any, features: Any) -> "Finite":
+        raise NotImplementedError
+
+    def removing(self, arm: int) -> "Finite":
+        raise NotImplementedError
+
+
+class Arms(Finite):
+    """Actions that have only names: a list of them, or a count K that means 0 to K - 1."""
+
+    names: Any
+
+    def check(self) -> None:
+        self._set("names", _as_names(self.names))
+
+    def adding(self, action: Any, features: Any) -> "Arms":
+        if features is not None:
+            raise ValueError("these actions have no features; create the agent with rl.Vectors")
+        return Arms((*self.actions, action))
+
+    def removing(self, arm: int) -> "Arms":
+        return Arms((*self.actions[:arm], *self.actions[arm + 1 :]))
+
+
+class Vectors(Finite):
+    """Actions with features of their own, so that what is learnt of one carries to the others.
+
+    `features` is a table with a row for each action, or a mapping from each action's name to its
+    vector or to a dict of numbers, strings and booleans. `columns` names the features.
+    """
+
+    features: Any
+    names: Any = None
+    columns: Any = None
+
+    def check(self) -> None:
+        rows = self.features
+        if isinstance(rows, Mapping):
+            self._set("names", list(rows))
+            rows = list(rows.values())
+        if isinstance(rows, list | tuple) and rows and all(isinstance(r, Mapping) for r in rows):
+            columns, rows = _tabulate(rows, ())
+            self._set("columns", columns)
+        self._set("features", as_floats(rows, "the actions' features", 2))
+        count, width = self.features.shape
+        limits.check(width, limits.FEATURES, "action features")
+        self._set("names", _as_names(count if self.names is None else self.names))
+        if self.size != count:
+            raise ValueError(f"there are {self.size} names for {count} rows of features")
+
+    def adding(self, action: Any, features: Any) -> "Vectors":
+        columns, width = self.columns, self.features.shape[1]
+        if features is None or isinstance(features, Mapping) != (columns is not None):
+            form = "a dict" if columns else f"{width} numbers"
+            raise ValueError(f"give the features of {action!r} as {form}, like the other actions'")
+        if columns is not None:
+            columns, (features,) = _tabulate([features], columns)
+            width = len(columns)
+        row = as_floats(features, "the action's features", 1)
+        if len(row) != width:
+            raise ValueError(f"{action!r} has {len(row)} features, and the others have {width}")
+        others = np.pad(self.features, ((0, 0), (0, width - self.features.shape[1])))
+        return Vectors(np.vstack([others, row]), (*self.actions, action), columns)
+
+    def removing(self, arm: int) -> "Vectors":
+        names = (*self.actions[:arm], *self.actions[arm + 1 :])
+        return Vectors(np.delete(self.features, arm, axis=0), names, self.columns)
+
+
+def _tabulate(
+    rows: Iterable[Mapping[Any, Any]], known: Sequence[Any]
+) -> tuple[tuple[Any, ...], list[list[Any]]]:
+    """Return columns and rows of numbers: a string becomes a 0/1 column, a missing value 0."""
+    cells = [
+        dict(
+            ((str(key), value), 1.0) if isinstance(value, str) else ((str(key),), value)
+            for key, value in row.items()
+            if value is not None
+        )
+        for row in rows
+    ]
+    columns = tuple(dict.fromkeys([*known, *(column for row in cells for column in row)]))
+    limits.check(len(columns), limits.FEATURES, "action features")
+    return columns, [[row.get(column, 0.0) for column in columns] for row in cells]
+
+
+def as_space(actions: Any) -> Space:
+    """Return the space that a user's `actions` stands for."""
+    if isinstance(actions, Space):
+        return actions
+    return Vectors(actions) if isinstance(actions, Mapping) else Arms(actions)

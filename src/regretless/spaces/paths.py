@@ -1,0 +1,2 @@
+from regretless.spaces.space import Space
+class Paths(Space): pass

@@ -1,0 +1,111 @@
+"""What all action spaces share, and what a policy is told about its job and its round."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal, NamedTuple
+
+from regretless.base.arrays import Bools, Floats
+from regretless.base.settings import Settings
+from regretless.numerics.jit import kernels
+from regretless.numerics.random import Key
+from regretless.numerics.scale import Scale, start_scale
+
+
+class Space(Settings):
+    """A set of actions. Kernels name an action by an arm's index, or by a point's coordinates."""
+
+    measure: ClassVar[Literal["mass", "density"]] = "mass"
+
+    @property
+    def size(self) -> int:
+        """The number of arms, or 0 where actions are points."""
+        return 0
+
+    @property
+    def dimension(self) -> int:
+        """The number of coordinates of a point, or 0 where actions are arms."""
+        return 0
+
+    def action(self, arm: int, point: Floats) -> Any:
+        """Return an action as users see it."""
+        raise NotImplementedError
+
+    def locate(self, action: Any) -> tuple[int, Floats]:
+        """Invert `action`, refusing one that is not in the space."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """What a policy is started on. `reward_range` is in the user's units, like `losses`."""
+
+    space: Space
+    features: int = 0
+    reward_range: tuple[float, float] | None = None
+    losses: bool = False
+
+    @property
+    def sign(self) -> float:
+        """The factor that turns the user's numbers into rewards."""
+        return -1.0 if self.losses else 1.0
+
+    @property
+    def bounds(self) -> tuple[float, float] | None:
+        """The declared range, as rewards."""
+        if self.reward_range is None or not self.losses:
+            return self.reward_range
+        return -self.reward_range[1], -self.reward_range[0]
+
+    def scale(self) -> Scale:
+        return start_scale(self.bounds)
+
+
+@kernels
+class Turn(NamedTuple):
+    """One decision. `choose` writes its ticket into `point` and `notes`; `learn` gets them back.
+
+    `key` is this decision's randomness. `allowed` is read only when `restricted` is set.
+    """
+
+    key: Key
+    context: Floats
+    allowed: Bools
+    restricted: bool
+    point: Floats
+    notes: Floats
+
+    def allows(self, arm: int) -> bool:
+        return not self.restricted or bool(self.allowed[arm])
+
+    def choices(self, arms: int) -> int:
+        """Return how many of the arms are allowed."""
+        if not self.restricted:
+            return arms
+        count = 0
+        for arm in range(arms):
+            count += self.allowed[arm]
+        return count
+
+    def bar(self, scores: Floats) -> Floats:
+        """Set the scores of the arms that are not allowed to -inf, in place."""
+        if self.restricted:
+            for arm in range(len(scores)):
+                if not self.allowed[arm]:
+                    scores[arm] = -math.inf
+        return scores
+
+    def any_arm(self, arms: int, u: float) -> int:
+        """Return the allowed arm that a uniform draw picks."""
+        skip = int(u * self.choices(arms))
+        if self.restricted:
+            for arm in range(arms):
+                skip -= self.allowed[arm]
+                if skip < 0:
+                    return arm
+        return skip
+
+    def mix_uniform(self, share: float, weights: Floats) -> None:
+        """Move a share of a distribution's mass to the uniform one over the allowed arms."""
+        each = share / self.choices(len(weights))
+        for arm in range(len(weights)):
+            weights[arm] = (1.0 - share) * weights[arm] + each if self.allows(arm) else 0.0
