@@ -212,8 +212,26 @@ def as_rows(table: Any) -> Any:
     return table.to_dict("records") if hasattr(table, "columns") else table
 
 
+def _is_numeric(table: Any) -> bool:
+    if isinstance(table, np.ndarray):
+        return table.ndim == 2 and table.dtype.kind in "biuf"
+    kinds = getattr(table, "dtypes", [None])  # pandas' are NumPy's, and Polars has its own.
+    return all(
+        kind.kind in "biuf" if isinstance(kind, np.dtype) else hasattr(kind, "is_numeric") and kind.is_numeric()
+        for kind in kinds
+    )
+
+
 def encode_table(table: Any) -> Floats:
     """Return a row of numbers for each context. Columns are in order of first appearance."""
+    if _is_numeric(table):
+        limits.check(table.shape[1], limits.FEATURES, "features")
+        limits.check(math.prod(table.shape), limits.TABLE_CELLS, "cells of features")
+        matrix = np.array(table, dtype=np.float64, order="C")
+        if (np.abs(matrix) > _MOST).any():
+            row, column = np.argwhere(np.abs(matrix) > _MOST)[0]
+            raise ValueError(f"features[{row}, {column}] must be finite; NaN means missing")
+        return matrix
     encoder = Encoder()
     contexts = []
     for context in as_rows(table):

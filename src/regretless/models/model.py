@@ -1,7 +1,7 @@
 """What a model class offers the rules that choose actions."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 from regretless.base.arrays import Floats
 from regretless.base.settings import Settings
@@ -28,6 +28,10 @@ class ModelClass(Settings):
         """Return a fresh `Model`, or raise ValueError if the class does not suit the task."""
         raise NotImplementedError
 
+    def resolve(self, task: Task) -> Self:
+        """Return the class with the settings that depend on the task filled in."""
+        return self
+
     def samples_every_arm(self, task: Task) -> bool:
         """Return whether posterior sampling gives every action a chance."""
         return True
@@ -47,6 +51,8 @@ class Model:
     Scores are scratch arrays with an entry for each arm on offer, which the caller may overwrite.
     A model also has a `scale` (the rewards' `Scale`) and a `menu` (what it offers).
     """
+
+    menu: Any
 
     def estimate(self, turn: Turn) -> Floats:
         """Return the predicted rewards."""
@@ -71,6 +77,10 @@ class Model:
     def greed(self, arms: int) -> float:
         """Return the default gamma for inverse gap weighting."""
         raise NotImplementedError
+
+    def smoothing(self) -> float:
+        """Return the least share of a box over which its play is spread by default."""
+        return float(self.menu.finest())
 
     def update(self, turn: Turn, arm: int, reward: float) -> bool:
         """Learn from a reward. Return True if `maintain` must run before the next call."""

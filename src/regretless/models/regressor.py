@@ -1,2 +1,164 @@
-class Regressor: pass
-def is_regressor(x): return False
+"""A user's own scikit-learn or River regressor as a model class."""
+
+import copy
+import math
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from regretless.base.arrays import Floats, Ints
+from regretless.features.basis import Basis, start_basis
+from regretless.models.model import ModelClass, Use
+from regretless.numerics.scale import Scale
+from regretless.numerics.state import Fixed, Scratch
+from regretless.spaces.arms import Vectors
+from regretless.spaces.box import Box
+from regretless.spaces.cells import grid_menu
+from regretless.spaces.space import Task, Turn
+
+# After this many rounds the features' scales are final.
+_SCALED_BY = 1024
+
+
+def is_regressor(candidate: Any) -> bool:
+    pairs = ("fit", "predict"), ("partial_fit", "predict"), ("learn_one", "predict_one")
+    has = any(hasattr(candidate, learn) and hasattr(candidate, ask) for learn, ask in pairs)
+    return has and not isinstance(candidate, type)
+
+
+class Regressor(ModelClass):
+    """Your own scikit-learn or River regressor, which is copied and never changed.
+
+    Each plain arm gets a copy. Actions with features share one, which sees the context and then
+    the action's features. Inputs are standardised. One with `partial_fit` or `learn_one` learns
+    from each reward; any other is refitted whenever its data has doubled.
+    """
+
+    rules: ClassVar[tuple[str, ...]] = ("EpsilonGreedy", "SquareCB")
+
+    regressor: Any
+
+    def check(self) -> None:
+        if not is_regressor(self.regressor):
+            raise TypeError(f"{self.regressor!r} is not a scikit-learn or River regressor")
+
+    def start(self, task: Task, use: Use) -> Any:
+        menu, actions = grid_menu(task.space), None
+        if isinstance(task.space, Vectors | Box):
+            table = task.space.features if isinstance(task.space, Vectors) else menu.centres
+            actions = (table - table.mean(axis=0)) / np.where(np.ptp(table, axis=0), table.std(axis=0), 1)
+        basis = start_basis(task.features)
+        return OwnRegression(self.regressor, actions, task.scale(), menu, basis, [], {}, {})
+
+
+class OwnRegression(NamedTuple):
+    """Keeps every round as (context, arm, reward), from which the copies can be rebuilt."""
+
+    template: Fixed
+    actions: Fixed
+    scale: Scale
+    menu: Any
+    basis: Scratch
+    rounds: Scratch
+    copies: Scratch
+    rows: Scratch
+
+    def _inputs(self, contexts: Any, arms: Any) -> Floats:
+        basis: Basis = self.basis
+        z = basis.expand_all(np.array(contexts).reshape(len(contexts), -1))[:, min(1, len(basis.centre)) :]
+        if self.actions is None:
+            return z
+        return np.hstack([np.broadcast_to(z, (len(arms), z.shape[1])), self.actions[arms]])
+
+    def _fresh(self) -> Any:
+        regressor = copy.deepcopy(self.template)
+        if hasattr(regressor, "get_params"):  # Seeded, so that a rebuilt copy is the same.
+            unset = [k for k, v in regressor.get_params().items() if k.endswith("random_state") and v is None]
+            regressor.set_params(**dict.fromkeys(unset, 0))
+        return regressor
+
+    def _train(self, block: int, rows: list[int], afresh: bool) -> None:
+        contexts, arms, rewards = zip(*(self.rounds[row] for row in rows), strict=True)
+        inputs = self._inputs(contexts, list(arms))
+        regressor = self._fresh() if afresh else self.copies[block]
+        if hasattr(regressor, "learn_one"):
+            for x, reward in zip(inputs.tolist(), rewards, strict=True):
+                regressor.learn_one(dict(enumerate(x)), reward)
+        elif hasattr(regressor, "partial_fit"):
+            regressor.partial_fit(inputs, np.array(rewards))
+        else:
+            try:
+                regressor.fit(inputs, np.array(rewards)).predict(inputs[:1])
+            except ValueError:
+                if len(rows) >= 64:
+                    raise
+                return  # Some regressors need more rows than there are yet.
+        self.copies[block] = regressor
+
+    def _record(self, context: Floats, arm: int, reward: float) -> None:
+        block = arm if self.actions is None else 0
+        rows = self.rows.setdefault(block, [])
+        rows.append(len(self.rounds))
+        self.rounds.append((context, arm, reward))
+        count = len(self.rounds)
+        if count <= _SCALED_BY and count & (count - 1) == 0:
+            self.basis.calibrate(np.array([round_[0] for round_ in self.rounds]))
+            for other, members in self.rows.items():
+                self._train(other, members, afresh=True)
+        elif hasattr(self.template, "learn_one") or hasattr(self.template, "partial_fit"):
+            self._train(block, rows[-1:], afresh=block not in self.copies)
+        elif len(rows) & (len(rows) - 1) == 0:
+            self._train(block, rows, afresh=True)
+        if count > _SCALED_BY:
+            self.basis.watch(context)
+
+    def estimate(self, turn: Turn) -> Floats:
+        scores = np.full(len(self.menu.volumes), self.scale.v.high)
+        inputs = self._inputs([turn.context], np.arange(len(scores)))
+        for block, regressor in self.copies.items():
+            where = slice(block, block + 1) if self.actions is None else slice(None)
+            if hasattr(regressor, "predict_one"):
+                scores[where] = [regressor.predict_one(dict(enumerate(x))) for x in inputs.tolist()]
+            else:
+                scores[where] = np.ravel(regressor.predict(inputs))
+        if not np.isfinite(scores).all():
+            raise ValueError(f"{self.template!r} predicted {scores}; it must give finite numbers")
+        return scores
+
+    def hopeful(self, turn: Turn, optimism: float) -> Floats:
+        scores = self.estimate(turn)
+        if self.actions is None:
+            pulls = np.array([len(self.rows.get(arm, ())) for arm in range(len(scores))])
+            scores += optimism * self.scale.deviation() / np.sqrt(1 + pulls / len(self.basis.vector))
+        return scores
+
+    def greed(self, arms: int) -> float:
+        return 2.0 * math.sqrt(arms * (self.scale.v.count + 1.0)) / self.scale.deviation()
+
+    def smoothing(self) -> float:
+        return float(self.menu.finest())
+
+    def update(self, turn: Turn, arm: int, reward: float) -> bool:
+        self._record(turn.context.copy(), int(self.menu.entry(turn, arm)), self.scale.observe(reward))
+        return False
+
+    def export(self) -> Any:
+        return np.array([[arm, reward, *context] for context, arm, reward in self.rounds])
+
+    def restore(self, rounds: Any) -> None:
+        self.rounds.clear()
+        self.rows.clear()
+        self.copies.clear()
+        for arm, reward, *context in rounds:
+            padding = [math.nan] * (len(self.basis.centre) - len(context))
+            self._record(np.array(context + padding), int(arm), float(reward))
+
+    def adopt(self, old: "OwnRegression") -> None:
+        if len(old.menu.volumes) == len(self.menu.volumes):
+            self.restore(old.export())
+        else:
+            self.rounds.extend(old.rounds)
+
+    def rearrange(self, kept: Ints) -> None:
+        moves = {old: new for new, old in enumerate(kept.tolist())}
+        self.restore([(moves[arm], r, *context) for context, arm, r in self.rounds if arm in moves])

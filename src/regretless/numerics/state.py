@@ -19,6 +19,8 @@ from regretless.base.arrays import Floats, Ints
 Vars = Any
 #: A statistic whose first axis runs over the arms.
 PerArm = Annotated[Floats, "per arm"]
+#: Marks a part whose statistics all arms share, whatever its own annotations say.
+SHARED = "shared"
 #: Working space. Nothing in it outlives a call.
 Scratch = Annotated[Any, "derived"]
 #: Data that follows from the settings alone.
@@ -87,7 +89,8 @@ def _leaves(state: Any, prefix: str = "") -> Iterator[tuple[str, Any, str]]:
             for field in record.dtype.names or ():
                 yield prefix + field, record[field], role
         elif isinstance(value, tuple) and hasattr(value, "_fields"):
-            yield from _leaves(value, f"{prefix}{name}.")
+            for path, leaf, inner in _leaves(value, f"{prefix}{name}."):
+                yield path, leaf, role or inner
 
 
 def statistics(state: Any) -> dict[str, Any]:

@@ -51,6 +51,22 @@ def log(x: float) -> float:
 
 
 @kernel
+def exp(x: float) -> float:
+    """Return e^x for x <= 0, to 9 digits and never below e^-200. It vectorises."""
+    x = larger(x, -200.0)
+    twos = np.floor(x / math.log(2.0) + 0.5)
+    r = x - twos * math.log(2.0)
+    series = 1 / 24 + r * (1 / 120 + r * (1 / 720 + r * (1 / 5040 + r / 40320)))
+    series = 1.0 + r * (1.0 + r * (1 / 2 + r * (1 / 6 + r * series)))
+    return float(series * np.int64((int(twos) + 1023) << 52).view(np.float64))
+
+
+@kernel
+def logistic(z: float) -> float:
+    return 1.0 / (1.0 + math.exp(-max(z, -700.0)))
+
+
+@kernel
 def highest(values: Floats) -> float:
     best = -math.inf
     for i in range(len(values)):

@@ -11,12 +11,14 @@ from regretless.policies.own import Ticket
 from regretless.policies.policy import Policy
 from regretless.policies.stochastic.kl_ucb import KLUCB
 from regretless.policies.stochastic.uniform import Uniform
+from regretless.policies.structured.e2d import E2D
 from regretless.policies.structured.epsilon_greedy import EpsilonGreedy
 from regretless.policies.structured.square_cb import SquareCB
 from regretless.policies.structured.thompson import Thompson
 from regretless.policies.structured.ucb import UCB
 
 __all__ = [
+    "E2D",
     "KLUCB",
     "UCB",
     "Adaptive",

@@ -24,6 +24,10 @@ class ArmMenu(NamedTuple):
         """Return the entry that now holds a ticket's action."""
         return arm
 
+    def unit(self, turn: Turn, axis: int) -> float:
+        """Return a coordinate of the ticket's action, scaled to [0, 1] where there are bounds."""
+        return float(turn.point[axis])
+
     def finest(self) -> float:
         """Return the smallest volume."""
         return float(self.volumes[0])

@@ -2,7 +2,7 @@
 
 from typing import Any, Self
 
-from regretless.base.settings import REGISTRY
+from regretless import models
 from regretless.models import default_models
 from regretless.models.model import ModelClass, Use
 from regretless.models.regressor import Regressor, is_regressor
@@ -27,17 +27,15 @@ class Rule(Policy):
                 f"regressor, not {self.models!r}"
             )
         if name not in self.models.rules:
-            classes = [c for c in REGISTRY.values() if issubclass(c, ModelClass)]
-            fitting = [c.__name__ for c in classes if c is not ModelClass and name in c.rules]
+            fitting = [c for c in models.__all__ if name in getattr(models, c).rules]
             raise ValueError(
                 f"{name} does not work with {type(self.models).__name__}. {name} takes "
                 f"{', '.join(fitting)}; that class works with {', '.join(self.models.rules)}"
             )
 
     def resolve(self, task: Task) -> Self:
-        if self.models is not None:
-            return self
-        return self.replace(models=default_models(task))
+        chosen = (self.models or default_models(task, type(self).__name__)).resolve(task)
+        return self if chosen is self.models else self.replace(models=chosen)
 
     def start_model(self, task: Task, **use: Any) -> Any:
         return self.resolve(task).models.start(task, Use(type(self).__name__, **use))

@@ -75,7 +75,7 @@ class GapWeighting(NamedTuple):
             inverse_gap_weights(scores, gamma, out)
         else:
             volumes = self.model.menu.volumes
-            smoothing = self.smoothing if self.smoothing > 0.0 else self.model.menu.finest()
+            smoothing = self.smoothing if self.smoothing > 0.0 else self.model.smoothing()
             capped_gap_weights(scores, volumes, gamma, smoothing, out)
         return True
 

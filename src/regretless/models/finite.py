@@ -1,0 +1,212 @@
+"""A model class that is a table."""
+
+import functools
+import math
+from dataclasses import KW_ONLY
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from regretless.base import limits
+from regretless.base.arrays import Floats, Ints, as_floats
+from regretless.base.settings import Positive
+from regretless.models.model import Model, ModelClass, Use
+from regretless.numerics.jit import kernels_like
+from regretless.numerics.random import split
+from regretless.numerics.scale import Scale, start_scale
+from regretless.numerics.state import Fixed, Scratch, Vars, variables, zeros
+from regretless.numerics.vectors import (
+    add_scaled,
+    copy,
+    draw,
+    fill,
+    lowest,
+    multiply,
+    share_among_best,
+    total,
+)
+from regretless.spaces.cells import grid_menu
+from regretless.spaces.space import Task, Turn
+
+# Averages skip a model whose log weight is this far outside the confidence set.
+_NEGLIGIBLE = 6.0
+
+
+class FiniteClass(ModelClass):
+    """A table of possible mean rewards: a row for each model, a column for each action.
+
+    On an `Interval` the columns are equal cells from low to high. `sigma` is the noise's standard
+    deviation; it is estimated if left out, and raised if the data shows it to be too low.
+    `oracle` is exponential weights, or the aggregating algorithm, which needs bounded rewards.
+    """
+
+    table: Any
+    sigma: Positive | None = None
+    _: KW_ONLY
+    oracle: Literal["exponential-weights", "aggregating"] = "exponential-weights"
+
+    def check(self) -> None:
+        self._set("table", as_floats(self.table, "the table of models", 2))
+        limits.check(len(self.table), limits.MODELS, "models")
+
+    @functools.cached_property
+    def _layouts(self) -> dict[float, tuple[Any, ...]]:
+        return {}
+
+    def layout(self, sign: float) -> tuple[Any, ...]:
+        """Return the table as rewards, transposed, and each row's best value and best arm."""
+        if sign not in self._layouts:
+            table = self.table if sign > 0 else -self.table
+            self._layouts[sign] = table, table.T.copy(), table.max(axis=1), table.argmax(axis=1)
+        return self._layouts[sign]
+
+    def start(self, task: Task, use: Use) -> Any:
+        models, arms = self.table.shape
+        menu = grid_menu(task.space, arms)
+        if len(menu.volumes) != arms:
+            raise ValueError(
+                f"the table has {arms} columns, but there are {len(menu.volumes)} actions; "
+                "it needs a row for each model and a column for each action"
+            )
+        layout = self.layout(task.sign)
+        low, high = task.bounds or (layout[0].min(), layout[2].max())
+        span = float(high - low) or 1.0
+        aggregates = self.oracle == "aggregating"
+        if aggregates and task.bounds is None:
+            raise ValueError("the aggregating oracle needs a reward_range")
+        # The rates 2 and 1/2 on [0, 1] of the regret bounds, written as variances.
+        variance = span**2 / 4 if aggregates else 0.0
+        if use.theory and not aggregates:
+            variance = (self.sigma or span) ** 2
+        radius = math.log(models / use.delta) * (use.exploration or 1.0)
+        model = Posterior(
+            *layout,
+            errors=zeros(models),
+            weights=zeros(models),
+            alive=np.arange(models),
+            v=variables(alive=models, variance=variance or (self.sigma or span / 2) ** 2, least=0.0),
+            # The table gives the scale, so no reward is taken for a spike.
+            scale=start_scale((low, low + span)),
+            menu=menu,
+            scores=zeros(arms),
+            spare=zeros(arms),
+            fixed_variance=variance,
+            stated=(self.sigma or 0.0) ** 2,
+            radius=radius,
+            fixed_radius=8 * radius * span**2 if use.theory else 0.0,
+            aggregates=aggregates,
+        )
+        model.weights[:] = 1 / models
+        return model
+
+    def samples_every_arm(self, task: Task) -> bool:
+        return False
+
+    def estimation_error(self, task: Task, horizon: int, delta: float) -> float:
+        return 2 * math.log(len(self.table) / delta)
+
+
+@kernels_like(Model)
+class Posterior(NamedTuple):
+    """Each model's summed squared error, and the weights of the `v.alive` models in `alive`.
+
+    Weights are recomputed from the errors, so a model dropped too soon can always come back.
+    """
+
+    table: Fixed
+    transposed: Fixed
+    best: Fixed
+    best_arms: Fixed
+    errors: Floats
+    weights: Floats
+    alive: Ints
+    v: Vars
+    scale: Scale
+    menu: Any
+    scores: Scratch
+    spare: Scratch
+    fixed_variance: float
+    stated: float
+    radius: float
+    fixed_radius: float
+    aggregates: bool
+
+    def estimate(self, turn: Turn) -> Floats:
+        scores: Floats = self.scores
+        fill(scores, 0.0)
+        if not self.aggregates:
+            for i in range(self.v.alive):
+                add_scaled(scores, self.weights[i], self.table[self.alive[i]])
+            return scores
+        low, span = self.scale.v.low, self.scale.width()
+        fill(self.spare, 0.0)
+        for i in range(self.v.alive):
+            for arm in range(len(scores)):
+                mean = (self.table[self.alive[i], arm] - low) / span
+                scores[arm] += self.weights[i] * math.exp(-2.0 * (1.0 - mean) ** 2)
+                self.spare[arm] += self.weights[i] * math.exp(-2.0 * mean**2)
+        for arm in range(len(scores)):
+            scores[arm] = low + span * (0.5 + math.log(scores[arm] / self.spare[arm]) / 4.0)
+        return scores
+
+    def within_confidence(self, model: int) -> bool:
+        radius = self.fixed_radius or 2.0 * self.v.variance * self.radius
+        return bool(self.errors[model] <= self.v.least + radius)
+
+    def upper(self, turn: Turn) -> Floats:
+        """Score only the best actions of the most hopeful models, ties going to the best fit."""
+        scores: Floats = self.scores
+        top, fit = -math.inf, math.inf
+        for sweep in range(2):
+            fill(scores, -math.inf)
+            for model in range(len(self.errors)):
+                if self.within_confidence(model):
+                    value, arm = self.best[model], self.best_arms[model]
+                    if not turn.allows(arm):
+                        value = -math.inf
+                        for other in range(len(scores)):
+                            if turn.allows(other) and self.table[model, other] > value:
+                                value, arm = self.table[model, other], other
+                    if value > top or (value == top and self.errors[model] <= fit):
+                        top, fit = value, self.errors[model]
+                        if sweep:
+                            scores[arm] = value
+        return scores
+
+    def sample(self, turn: Turn) -> Floats:
+        i = draw(self.weights[: self.v.alive], split(turn.key, 0))[0]
+        scores: Floats = self.scores
+        copy(scores, self.table[self.alive[i]])
+        return scores
+
+    def odds(self, turn: Turn, out: Floats) -> None:
+        fill(out, 0.0)
+        for i in range(self.v.alive):
+            copy(self.scores, self.table[self.alive[i]])
+            share_among_best(turn.bar(self.scores), self.weights[i], out)
+
+    def greed(self, arms: int) -> float:
+        return 2.0 * math.sqrt(arms * (self.scale.v.count + 1.0) / self.v.variance)
+
+    def update(self, turn: Turn, arm: int, reward: float) -> bool:
+        v, errors, means = self.v, self.errors, self.transposed[self.menu.entry(turn, arm)]
+        self.scale.observe(reward)
+        for model in range(len(errors)):
+            errors[model] += (means[model] - reward) ** 2
+        v.least = lowest(errors)
+        rounds = self.scale.v.count
+        if self.fixed_variance > 0.0:
+            v.variance = self.fixed_variance
+        elif self.stated > 0.0:
+            v.variance = max(self.stated, v.least / (rounds + 4.0 * math.sqrt(rounds) + 8.0))
+        else:
+            v.variance = (v.least + self.scale.width() ** 2 / 8.0) / (0.5 + rounds * rounds / (rounds + 2.0))
+        alive, rate = 0, 0.5 / v.variance
+        for model in range(len(errors)):
+            excess = rate * (errors[model] - v.least)
+            if excess < self.radius + _NEGLIGIBLE:
+                self.alive[alive], self.weights[alive] = model, math.exp(-excess)
+                alive += 1
+        v.alive = alive
+        multiply(self.weights[:alive], 1.0 / total(self.weights[:alive]))
+        return False

@@ -1,0 +1,96 @@
+"""The early rounds, kept so that a model can be refitted as it learns what suits the data."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from regretless.base.arrays import Floats, Ints
+from regretless.numerics.jit import kernels
+from regretless.numerics.state import Vars, variables, zeros
+from regretless.numerics.vectors import copy
+from regretless.spaces.space import Task, Turn
+
+
+class Rows(NamedTuple):
+    contexts: Floats
+    points: Floats
+    arms: Ints
+    rewards: Floats
+    weights: Floats
+
+
+@kernels
+class History(NamedTuple):
+    """A refit is due whenever the rows have grown by the factor `growth`.
+
+    The last one comes when the history is full. It is then erased, and learning goes on online.
+    A model that forgets drops the older half instead, and keeps refitting.
+    """
+
+    contexts: Floats
+    points: Floats
+    arms: Ints
+    rewards: Floats
+    v: Vars
+    growth: float
+    half_life: float
+
+    def is_open(self) -> bool:
+        return bool(0 <= self.v.rows < len(self.arms))
+
+    def append(self, turn: Turn, arm: int, reward: float) -> bool:
+        """Keep a round, and return whether a refit is due."""
+        if not self.is_open():
+            return False
+        row = self.v.rows
+        copy(self.contexts[row], turn.context)
+        copy(self.points[row], turn.point)
+        self.arms[row], self.rewards[row] = arm, reward
+        self.v.rows += 1
+        return self.is_due()
+
+    def is_due(self) -> bool:
+        return bool(self.v.rows >= self.v.due)
+
+    def take(self) -> Rows:
+        """Return the rows for a refit, and schedule the next one. Runs in Python."""
+        count = int(self.v.rows)
+        stored = self.contexts, self.points, self.arms, self.rewards
+        kept = np.flatnonzero(self.arms[:count] >= 0)
+        weights = 0.5 ** np.minimum((count - 1 - kept) / self.half_life, 200)
+        rows = Rows._make([*(array[kept] for array in stored), weights])
+        if count == len(self.arms):
+            left = count // 2 if self.half_life < count else 0
+            for array in stored:
+                array[:left], array[left:] = array[count - left :], 0
+            self.v.rows = left or -1
+        step = max(4, min((self.growth - 1) * count, max(4 * self.half_life, 1000)))
+        due = self.v.rows + step
+        self.v.due = int(due) if 1.2 * due < len(self.arms) else len(self.arms)
+        return rows
+
+    def adopt(self, old: "History") -> None:
+        self.contexts[: max(self.v.rows, 0), old.contexts.shape[1] :] = np.nan
+        if self.v.due > len(self.arms) and not self.is_open():
+            self.v.rows = -1
+        self.v.due = min(self.v.due, len(self.arms))
+
+    def rearrange(self, kept: Ints) -> None:
+        arms = self.arms[: max(self.v.rows, 0)]
+        moves = np.full(max(arms.max(initial=0), kept.max()) + 2, -1)
+        moves[kept[kept >= 0]] = np.flatnonzero(kept >= 0)
+        arms[:] = moves[arms]
+
+
+def start_history(task: Task, rows: int, size: int, half_life: float | None) -> History:
+    """`size` is the number of weights in one fit. Larger fits are refitted less often."""
+    rows = min(rows, 4096) if task.features + task.space.dimension > 512 else rows
+    return History(
+        zeros(rows, task.features),
+        zeros(rows, task.space.dimension),
+        zeros(rows, dtype=np.int64),
+        zeros(rows),
+        variables(rows=0, due=4),
+        growth=1.6 if size <= 500 else 4.0,
+        half_life=half_life or np.inf,
+    )

@@ -1,0 +1,192 @@
+"""A regression on the context for each arm."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from regretless.base.arrays import Floats, Ints
+from regretless.features.basis import Basis, start_basis
+from regretless.models.fit import Fit, Prior, start_fit
+from regretless.models.history import History, start_history
+from regretless.models.model import Model, Use
+from regretless.numerics import winners
+from regretless.numerics.jit import entry, kernels_like
+from regretless.numerics.random import normal, split
+from regretless.numerics.state import PerArm, Scratch, zeros
+from regretless.numerics.vectors import add_scaled, copy, dot, larger, multiply, total
+from regretless.spaces.menu import arm_menu
+from regretless.spaces.space import Task, Turn
+
+import os
+X = dict(beta=1.4, gamma=50.0, length=0.7, most=20.0, power=0.35, diag=0.5, blend=0.1, lin=1.0) | eval(os.environ.get("X", "{}"))
+_OPTIMISM, _GREED, _LIN = X["beta"], X["gamma"], X["lin"]
+
+
+def start_per_arm(task: Task, use: Use, settings: Any, bumps: int, raw: bool) -> "ArmRegressions":
+    arms = task.space.size
+    basis = start_basis(task.features, bumps, squash=bumps > 0, raw=raw)
+    size = len(basis.vector)
+    fit = start_fit(task, use, settings, arms, size, 3, centred=not raw)
+    rows = 0 if raw else 32_768 if bumps or fit.logistic else 2048
+    return ArmRegressions(
+        basis,
+        fit,
+        start_history(task, rows, size, settings.half_life),
+        visits=zeros(arms, max(bumps, 1)),
+        scale=fit.scale,
+        menu=arm_menu(arms),
+        scores=zeros(arms),
+        work=zeros(winners.ROWS + 1, arms),
+        nearby=zeros(max(bumps, 1)),
+        shrinks=getattr(settings, "oracle", None) == "vovk-azoury-warmuth",
+    )
+
+
+@kernels_like(Model)
+class ArmRegressions(NamedTuple):
+    """`visits` counts each arm's pulls near each landmark.
+
+    It gives inverse gap weighting a measure of doubt for the price of a prediction, where the
+    exact variance would cost the square of that.
+    """
+
+    basis: Basis
+    fit: Fit
+    history: History
+    visits: PerArm
+    scale: Scratch
+    menu: Any
+    scores: Scratch
+    work: Scratch
+    nearby: Scratch
+    shrinks: bool
+
+    def predict(self, turn: Turn) -> Floats:
+        """Return each allowed arm's prediction before the link."""
+        x = self.basis.expand(turn.context)
+        scores: Floats = self.scores
+        for arm in range(len(scores)):
+            scores[arm] = self.fit.predict(arm, x) if turn.allows(arm) else 0.0
+            if self.shrinks:
+                offset = self.fit.v.offset
+                scores[arm] = offset + (scores[arm] - offset) / (1.0 + self.fit.variance(arm, x))
+        return scores
+
+    def widths(self, turn: Turn) -> Floats:
+        """Return the predictions' deviations in units of the noise, after `predict`."""
+        widths: Floats = self.work[winners.ROWS]
+        for arm in range(len(widths)):
+            variance = self.fit.variance(arm, self.basis.vector) if turn.allows(arm) else 1.0
+            widths[arm] = math.sqrt(variance)
+        return widths
+
+    def estimate(self, turn: Turn) -> Floats:
+        return self.fit.to_rewards(self.predict(turn))
+
+    def upper(self, turn: Turn) -> Floats:
+        scores, widths = self.predict(turn), self.widths(turn)
+        for arm in range(len(scores)):
+            scores[arm] += self.fit.radius(arm) * widths[arm]
+        return scores
+
+    def sample(self, turn: Turn) -> Floats:
+        scores, widths, noise = self.predict(turn), self.widths(turn), self.fit.noise()
+        for arm in range(len(scores)):
+            scores[arm] += noise * widths[arm] * normal(split(turn.key, arm + 1))
+        return scores
+
+    def odds(self, turn: Turn, out: Floats) -> None:
+        scores, widths = self.predict(turn), self.widths(turn)
+        multiply(widths, self.fit.noise())
+        winners.winning_chances(False, turn.bar(scores), widths, self.work, out)
+
+    def locate(self) -> Floats:
+        """Return how the context just expanded is shared among the landmarks."""
+        nearby: Floats = self.nearby
+        bumps = self.basis.bumps()
+        nearby[0] = 1.0
+        for m in range(len(bumps)):
+            nearby[m] = bumps[m] * bumps[m]
+        multiply(nearby, 1.0 / larger(total(nearby), 1e-9))
+        return nearby
+
+    def visit(self, arm: int, weight: float) -> None:
+        nearby = self.locate()
+        weight /= larger(dot(nearby, nearby), 0.05)
+        if not len(self.basis.bumps()):
+            weight *= _LIN / len(self.basis.vector)
+        add_scaled(self.visits[arm], weight, nearby)
+
+    def hopeful(self, turn: Turn, optimism: float) -> Floats:
+        scores, nearby = self.estimate(turn), self.locate()
+        bonus = _OPTIMISM * optimism * self.scale.deviation()
+        for arm in range(len(scores)):
+            visits = dot(nearby, self.visits[arm]) / self.fit.inflation(arm)
+            scores[arm] += bonus / math.sqrt(1.0 + visits)
+        return scores
+
+    def greed(self, arms: int) -> float:
+        rounds = min(self.scale.v.count + 1.0, self.history.half_life)
+        return float(_GREED * math.sqrt(rounds * max(1.0, arms / 30.0)) / self.scale.deviation())
+
+    def update(self, turn: Turn, arm: int, reward: float) -> bool:
+        reward = self.fit.observe(reward)
+        if not self.history.is_open():
+            self.basis.watch(turn.context)
+        x = self.basis.expand(turn.context)
+        if self.fit.forgetting > 0.0:
+            multiply(self.visits[arm], 1.0 / self.fit.inflation(arm))
+        self.visit(arm, 1.0)
+        self.fit.absorb(arm, x, self.fit.predict(arm, x), reward)
+        return self.history.append(turn, arm, reward)
+
+    def maintain(self) -> None:
+        """Rescale, move the landmarks to where the errors are, and fit afresh."""
+        if not self.history.is_due():
+            return
+        basis, fit, rows = self.basis, self.fit, self.history.take()
+        bumps = basis.landmarks.shape[1]
+        guesses = rows.rewards
+        if bumps or fit.logistic:
+            old = basis.expand_all(rows.contexts)
+            guesses = fit.v.offset + np.einsum("ij,ij->i", old, fit.weights[rows.arms])
+        basis.calibrate(rows.contexts[:: 1 + len(guesses) // 4096])
+        if bumps:
+            recent = slice(-1000, None)
+            root = _relevance(basis.slopes(old[recent], fit.weights[rows.arms[recent]]), len(old))
+            errors = (rows.rewards - guesses) ** 2
+            need = (errors / (errors.mean() or 1.0) + 0.2) * rows.weights
+            need /= np.sqrt(np.bincount(rows.arms)[rows.arms])
+            basis.v.active = 0
+            z = basis.expand_all(rows.contexts)[:, 1 + bumps :]
+            basis.place(z, need, root, X["length"])
+        features = basis.expand_all(rows.contexts)
+        prior = Prior(basis.precision(), basis.groups(), most=X["most"] if bumps else 1e6)
+        fit.refit(features, rows.rewards, rows.weights, rows.arms, prior, guesses)
+        if bumps:
+            self.visits[:] = 0.0
+            _recount(self, features, rows.arms, rows.weights)
+
+
+@entry
+def _recount(model: ArmRegressions, features: Floats, arms: Ints, weights: Floats) -> None:
+    for row in range(len(arms)):
+        copy(model.basis.vector, features[row])
+        model.visit(arms[row], weights[row])
+
+
+def _relevance(slopes: Floats, rounds: int) -> Floats | None:
+    """Return a map that stretches the directions in which predictions change most.
+
+    This is the average outer product of gradients, trusted more as rounds accumulate.
+    """
+    columns = slopes.shape[1]
+    outer = slopes.T @ slopes
+    if rounds < 30 or not outer.trace() > 0:
+        return None
+    outer = (1 - X["diag"]) * outer + X["diag"] * np.diag(outer.diagonal())
+    values, vectors = np.linalg.eigh(outer * (columns / outer.trace()))
+    doubt = X["blend"] + (1 - X["blend"]) * 10 * columns / (10 * columns + rounds)
+    root: Floats = (vectors * ((1 - doubt) * np.maximum(values, 0) + doubt) ** X["power"]).T
+    return root

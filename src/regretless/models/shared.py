@@ -1,0 +1,312 @@
+"""One regression for all actions, on products of action features and context features."""
+
+import math
+from typing import Annotated, Any, NamedTuple
+
+import numpy as np
+
+from regretless.base.arrays import Floats, Ints
+from regretless.features.basis import Basis, start_basis
+from regretless.models.correlated import Correlated, spanner
+from regretless.models.fit import Fit, Prior, start_fit
+from regretless.models.history import History, Rows, start_history
+from regretless.models.model import Use
+from regretless.numerics import ridge
+from regretless.numerics.jit import entry, kernels_like
+from regretless.numerics.random import split
+from regretless.numerics.state import SHARED, Fixed, PerArm, Scratch, Vars, variables, zeros
+from regretless.numerics.vectors import add_scaled, argmax, copy, dot, fill, larger
+from regretless.spaces.arms import Vectors
+from regretless.spaces.cells import free_menu, grid_menu
+from regretless.spaces.space import Task, Turn
+
+#: With more actions than this, inverse gap weighting explores only a spanner of them.
+SHORTLIST_ABOVE = 256
+_CONTEXT_BUMPS = 24
+_DRAWS = 32
+import os
+X = dict(beta=1.0, gamma=30.0, cells=128) | eval(os.environ.get("X", "{}"))
+_OPTIMISM, _GREED = X["beta"], X["gamma"]
+
+
+def start_shared(task: Task, use: Use, settings: Any, bumps: int, raw: bool) -> "SharedRegression":
+    space, table = task.space, getattr(settings, "basis", None)
+    moves = table is None and not isinstance(space, Vectors)
+    if isinstance(space, Vectors):
+        menu, table = grid_menu(space), space.features
+    elif table is not None:
+        menu = grid_menu(space, len(table))
+        if len(menu.volumes) != len(table):
+            raise ValueError(f"a basis needs a row for each cell of a grid, not {len(table)} rows")
+    else:
+        menu = free_menu(space, min(X["cells"] * space.dimension, 512))  # type: ignore[arg-type]
+        table = menu.centres
+    action = start_basis(table.shape[1], bumps, raw=raw)
+    bumps = _CONTEXT_BUMPS if bumps and task.features else 0
+    context = start_basis(task.features, bumps, squash=bumps > 0, raw=raw)
+    entries, width = len(table), len(action.vector)
+    size = width * len(context.vector)
+    fit = start_fit(task, use, settings, 1, size, 9, centred=not raw)
+    model = SharedRegression(
+        action,
+        context,
+        fit,
+        start_history(task, 0 if raw else 16_384, size, settings.half_life),
+        variances=zeros(entries),
+        shortlist=zeros(entries) + 1.0,
+        v=variables(length=0.5, shortlist_due=0.0),
+        menu=menu,
+        scale=fit.scale,
+        table=table,
+        features=zeros(entries, width),
+        scores=zeros(entries),
+        widths=zeros(entries),
+        x=zeros(size),
+        slopes=zeros(width),
+        covariance=zeros(width, width),
+        thetas=zeros(_DRAWS, size),
+        rivals=zeros(_DRAWS if use.rule in ("Thompson", "E2D") else 1, entries),
+        moves=moves,
+        shortlists=use.rule == "SquareCB" and not settings.offers_every_arm(task),
+        shrinks=getattr(settings, "oracle", None) == "vovk-azoury-warmuth",
+    )
+    if not raw:
+        action.calibrate(table)
+    if len(action.landmarks):
+        model.place(table)
+    model.refresh()
+    return model
+
+
+@kernels_like(Correlated)
+class SharedRegression(NamedTuple):
+    """`table` has each menu entry's raw features, and `features` their expansion.
+
+    Without contexts the entries' `variances` are kept up to date. Where the menu `moves`, its
+    cells follow the actions played, and a reward is learnt at the exact point.
+    """
+
+    action: Basis
+    context: Basis
+    fit: Annotated[Fit, SHARED]
+    history: History
+    variances: PerArm
+    shortlist: PerArm
+    v: Vars
+    menu: Any
+    scale: Scratch
+    table: Fixed
+    features: PerArm
+    scores: Scratch
+    widths: Scratch
+    x: Scratch
+    slopes: Scratch
+    covariance: Scratch
+    thetas: Scratch
+    rivals: Scratch
+    moves: bool
+    shortlists: bool
+    shrinks: bool
+
+    def contract(self, theta: Floats) -> Floats:
+        """Return a weight vector's slopes in the action features, at the context just expanded."""
+        slopes: Floats = self.slopes
+        fill(slopes, 0.0)
+        for i in range(len(theta) // len(slopes)):
+            add_scaled(slopes, self.context.vector[i], theta[i * len(slopes) :])
+        return slopes
+
+    def evaluate(self, theta: Floats, out: Floats) -> Floats:
+        slopes = self.contract(theta)
+        for arm in range(len(out)):
+            out[arm] = self.fit.v.offset + dot(slopes, self.features[arm])
+        return out
+
+    def predict(self, turn: Turn) -> Floats:
+        self.context.expand(turn.context)
+        scores = self.evaluate(self.fit.weights[0], self.scores)
+        if self.shrinks:
+            widths, offset = self.deviations(), self.fit.v.offset
+            for arm in range(len(scores)):
+                scores[arm] = offset + (scores[arm] - offset) / (1.0 + widths[arm] ** 2)
+        return scores
+
+    def deviations(self) -> Floats:
+        """Return the predictions' deviations in units of the noise, after `predict`."""
+        widths: Floats = self.widths
+        if len(self.context.vector) == 1 and self.fit.forgetting == 0.0:
+            copy(widths, self.variances)
+        else:
+            self.exact_variances(widths)
+        for arm in range(len(widths)):
+            widths[arm] = math.sqrt(larger(widths[arm], 0.0))
+        return widths
+
+    def exact_variances(self, out: Floats) -> None:
+        """Reduce the covariance to that of the slopes, which is much smaller, and apply it."""
+        covariance, factor, whole = self.covariance, self.fit.factor[0], self.x
+        for i in range(len(covariance)):
+            fill(covariance[i], 0.0)
+        for j in range(len(whole)):
+            above, at = ridge.column(factor, j)
+            end = (j // len(covariance) + 1) * len(covariance)
+            copy(whole[:j], above)
+            fill(whole[j:end], 0.0)
+            whole[j] = 1.0
+            slopes = self.contract(whole[:end])
+            for i in range(len(covariance)):
+                add_scaled(covariance[i], factor[at] * slopes[i], slopes)
+        for arm in range(len(out)):
+            features, out[arm] = self.features[arm], 0.0
+            for i in range(len(features)):
+                out[arm] += features[i] * dot(features, covariance[i])
+
+    def estimate(self, turn: Turn) -> Floats:
+        return self.fit.to_rewards(self.predict(turn))
+
+    def upper(self, turn: Turn) -> Floats:
+        scores = self.predict(turn)
+        add_scaled(scores, self.fit.radius(0), self.deviations())
+        return scores
+
+    def hopeful(self, turn: Turn, optimism: float) -> Floats:
+        scores = self.predict(turn)
+        if optimism > 0.0:
+            add_scaled(scores, _OPTIMISM * optimism * self.fit.noise(), self.deviations())
+        self.fit.to_rewards(scores)
+        if self.shortlists and not turn.restricted:
+            best = argmax(scores, split(turn.key, 0))[0]
+            for arm in range(len(scores)):
+                if not (self.shortlist[arm] or arm == best):
+                    scores[arm] = -math.inf
+        return scores
+
+    def greed(self, arms: int) -> float:
+        rounds = min(self.scale.v.count + 1.0, self.history.half_life)
+        noise = self.scale.deviation() if self.fit.logistic else self.fit.noise()
+        return float(_GREED * math.sqrt(rounds) / noise)
+
+    def draw_rivals(self, turn: Turn, count: int, with_mean: bool) -> Floats:
+        self.context.expand(turn.context)
+        thetas = self.draw_thetas(turn, count, with_mean)
+        for row in range(count):
+            self.fit.to_rewards(self.evaluate(thetas[row], self.rivals[row]))
+        rivals: Floats = self.rivals[:count]
+        return rivals
+
+    def update(self, turn: Turn, arm: int, reward: float) -> bool:
+        fit, x = self.fit, self.x
+        reward = fit.observe(reward)
+        if not self.history.is_open():
+            self.context.watch(turn.context)
+        if self.moves:
+            point = self.slopes[: len(turn.point)]
+            for axis in range(len(point)):
+                point[axis] = self.menu.unit(turn, axis)
+            action = self.action.expand(point)
+        else:
+            arm = self.menu.entry(turn, arm)
+            action = self.features[arm]
+        context = self.context.expand(turn.context)
+        fill(x, 0.0)
+        for i in range(len(context)):
+            add_scaled(x[i * len(action) :][: len(action)], context[i], action)
+        spread = fit.absorb(0, x, fit.predict(0, x), reward)
+        if len(context) == 1:
+            for other in range(len(self.variances)):
+                self.variances[other] -= dot(fit.gain, self.features[other]) ** 2 / spread
+        due = self.history.append(turn, arm, reward)
+        return due or (self.shortlists and self.scale.v.count > self.v.shortlist_due)
+
+    # The rest runs in Python.
+
+    def place(self, points: Floats) -> None:
+        z = (points - self.action.centre) * self.action.inverse
+        spread = ((self.table - self.action.centre) * self.action.inverse) ** 2
+        usual = np.average(spread.sum(axis=1), weights=self.menu.volumes)
+        length = self.v.length * usual / (z[:: 1 + len(z) // 1000].var(axis=0).sum() or 1.0)
+        self.action.place(z, np.ones(len(z)), None, length or 1.0)
+
+    def refresh(self) -> None:
+        self.features[:] = self.action.expand_all(self.table)
+        if len(self.context.vector) == 1:
+            self.context.vector[0] = 1.0
+            _recompute_variances(self)
+
+    def design(self, rows: Rows, points: Floats) -> Floats:
+        context, action = self.context.expand_all(rows.contexts), self.action.expand_all(points)
+        return (context[:, :, None] * action[:, None, :]).reshape(len(points), -1)
+
+    def maintain(self) -> None:
+        if self.history.is_due():
+            self.refit(self.history.take())
+        if self.shortlists and self.scale.v.count > self.v.shortlist_due:
+            self.v.shortlist_due = 1.25 * self.scale.v.count + 4
+            scores = self.features @ self.fit.weights[0]
+            self.shortlist[:] = 0.0
+            self.shortlist[spanner(self.features, scores, self.fit)] = 1.0
+
+    def refit(self, rows: Rows) -> None:
+        """Rescale, follow the play with cells and landmarks, and pick the best bump width."""
+        fit, context = self.fit, self.context
+        points = (rows.points - self.menu.corner) / self.menu.sides if self.moves else self.table[rows.arms]
+        guesses = rows.rewards
+        if fit.logistic:
+            guesses = fit.v.offset + self.design(rows, points) @ fit.weights[0]
+        if self.moves:
+            self.menu.refine(points[len(points) // 2 :][-2000:])
+        context.calibrate(rows.contexts)
+        if len(context.landmarks):
+            z = context.expand_all(rows.contexts)[:, 1 + context.landmarks.shape[1] :]
+            context.place(z, rows.weights, None, 1.0)
+
+        def attempt(length: float, sweeps: int) -> float:
+            self.v.length = length
+            if len(self.action.landmarks):
+                self.place(np.vstack([self.table[:: 1 + len(self.table) // 500], points[-500:]]))
+            first, second = context.precision(), self.action.precision()
+            if first.ndim != second.ndim:
+                first, second = (m if m.ndim == 2 else np.diag(m) for m in (first, second))
+            groups = (3 * context.groups()[:, None] + self.action.groups()).ravel()
+            prior = Prior(np.kron(first, second), groups, least=0.03)
+            blocks = np.zeros(len(points), np.int64)
+            features = self.design(rows, points)
+            return fit.refit(features, rows.rewards, rows.weights, blocks, prior, guesses, sweeps)
+
+        length = float(self.v.length)
+        if len(self.action.landmarks) and len(points) >= 16 and len(context.vector) == 1:
+            before = fit.strengths.copy()
+            evidence = {}
+            for other in {min(max(length * step, 0.002), 2.0) for step in (0.4, 1.0, 1.8)}:
+                evidence[other] = attempt(other, 2), fit.strengths.copy()
+                fit.strengths[:] = before
+            length = max(evidence, key=lambda other: evidence[other][0])
+            fit.strengths[:] = evidence[length][1]
+        attempt(length, 1 if len(self.x) > 300 else 2)
+        self.refresh()
+
+    def adopt(self, old: "SharedRegression") -> None:
+        """Make room within each context feature's weights for new action features."""
+        before, width = len(old.slopes), len(self.slopes)
+        if width > before:
+            places = np.arange(len(old.x)) // before * width + np.arange(len(old.x)) % before
+            fit, (columns, above) = self.fit, np.tril_indices(len(places))
+            fit.weights[:], fit.factor[:], fit.ceiling[:] = 0.0, 0.0, 1.0
+            fit.factor[0, ridge.diagonal(len(self.x))] = 1.0
+            fit.weights[0, places], fit.ceiling[places] = old.fit.weights[0], old.fit.ceiling
+            starts = places[columns] * (places[columns] + 1) // 2
+            fit.factor[0, starts + places[above]] = old.fit.factor[0]
+
+    def rearrange(self, kept: Ints) -> None:
+        """Scale the features that only now vary, about the value that earlier actions had."""
+        action = self.action
+        reach = np.abs(self.table - self.table[0]).max(axis=0)
+        new = (action.inverse == 0) & (reach > 0)
+        action.centre[new], action.inverse[new] = self.table[0, new], 1 / reach[new]
+        self.refresh()
+
+
+@entry
+def _recompute_variances(model: SharedRegression) -> None:
+    for arm in range(len(model.variances)):
+        model.variances[arm] = ridge.variance(model.fit.factor[0], model.features[arm])

@@ -1,0 +1,202 @@
+"""One curve over an interval, which the context slides sideways and lifts."""
+
+import math
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from regretless.base.arrays import Floats
+from regretless.features.basis import Basis, start_basis
+from regretless.models.fit import Fit, Prior, start_fit
+from regretless.models.history import History, start_history
+from regretless.models.linear import Regression
+from regretless.models.model import Model, Use
+from regretless.numerics.jit import entry, kernel, kernels_like
+from regretless.numerics.state import Scratch, zeros
+from regretless.numerics.vectors import copy, dot, fill
+from regretless.spaces.box import Interval
+from regretless.spaces.cells import CellMenu, cell_menu
+from regretless.spaces.space import Task, Turn
+
+import os
+X = dict(knots=25, bumps=8, gamma=100.0, width=0.5, power=.25, least=0.03, warm=30, cells=64, shift=0.05, tilt=5, rough=1.0) | eval(os.environ.get("X", "{}"))
+_KNOTS, _TILT, _BUMPS = X["knots"], X["tilt"], X["bumps"]
+_GREED, _WIDTH, _POWER, _LEAST = X["gamma"], X["width"], X["power"], X["least"]
+_WARM_UP = X["warm"]
+_CURVE = _KNOTS + _TILT
+
+
+class Shift(Regression):
+    """For contexts on an `Interval`: reward = g(action - h(context)) + v(context) + b(action).
+
+    All four functions are learnt. Every reward teaches the one curve g, so this needs far fewer
+    rounds than a free surface, and it suits doses, prices and estimates, where the context mostly
+    moves the best action. Use `Kernel` where the context changes the curve's shape.
+    """
+
+    rules: ClassVar[tuple[str, ...]] = ("EpsilonGreedy", "SquareCB")
+
+    def start(self, task: Task, use: Use) -> Any:
+        if not isinstance(task.space, Interval):
+            raise ValueError(f"Shift works on an Interval, not on {type(task.space).__name__}")
+        basis = start_basis(task.features, _BUMPS if task.features else 0, squash=True)
+        size = _CURVE + 2 * len(basis.vector)
+        fit = start_fit(task, use, self, 1, size, 8)
+        history = start_history(task, 4096, size, self.half_life)
+        menu = cell_menu(task.space, X["cells"])
+        return ShiftedCurve(basis, fit, history, menu, fit.scale, zeros(X["cells"]), zeros(size))
+
+
+@kernel
+def _spline(position: float, knots: int) -> tuple[int, float]:
+    """Return the first of the three quadratic B-splines at a position in [0, 1], and how far in."""
+    place = position * (knots - 2)
+    first = int(min(max(place, 0.0), knots - 3.0))
+    return first, place - first
+
+
+@kernel
+def _shapes(s: float) -> tuple[float, float, float]:
+    """Return those splines' values. Past the ends they go on as straight lines."""
+    t = min(max(s, 0.0), 1.0)
+    left, right = (1.0 - t) * (0.5 * (1.0 - t) - (s - t)), t * (0.5 * t + (s - t))
+    return left, 1.0 - left - right, right
+
+
+@kernel
+def _curve(weights: Floats, position: float) -> float:
+    first, s = _spline(position, len(weights))
+    left, middle, right = _shapes(s)
+    return float(left * weights[first] + middle * weights[first + 1] + right * weights[first + 2])
+
+
+@kernel
+def _curve_features(out: Floats, position: float) -> None:
+    first, s = _spline(position, len(out))
+    fill(out, 0.0)
+    out[first], out[first + 1], out[first + 2] = _shapes(s)
+
+
+@kernels_like(Model)
+class ShiftedCurve(NamedTuple):
+    """The weights are g's, then b's, then v's and h's in turn for each context feature.
+
+    An extended Kalman filter tracks them, and refits are Gauss-Newton steps. h's weights are
+    stored times `fit.v.guess`, a reward scale, so that all weights share units.
+    """
+
+    basis: Basis
+    fit: Fit
+    history: History
+    menu: CellMenu
+    scale: Scratch
+    scores: Scratch
+    x: Scratch
+
+    def lift_and_shift(self, context: Floats) -> tuple[float, float]:
+        weights = self.fit.weights[0][_CURVE:]
+        lift = shift = 0.0
+        for j in range(len(context)):
+            lift += weights[2 * j] * context[j]
+            shift += weights[2 * j + 1] * context[j]
+        return lift, shift / (self.fit.v.guess or 1.0)
+
+    def estimate(self, turn: Turn) -> Floats:
+        scores: Floats = self.scores
+        weights = self.fit.weights[0]
+        lift, shift = self.lift_and_shift(self.basis.expand(turn.context))
+        for cell in range(len(scores)):
+            action = self.menu.centres[cell, 0]
+            scores[cell] = _curve(weights[:_KNOTS], 0.25 + 0.5 * (action - shift))
+            scores[cell] += _curve(weights[_KNOTS:_CURVE], action) + lift + self.fit.v.offset
+        if self.fit.v.guess == 0.0:  # Nothing is known until the first fit.
+            fill(scores, 0.0)
+        return scores
+
+    def greed(self, arms: int) -> float:
+        rounds = min(self.scale.v.count + 1.0, self.history.half_life)
+        return float(_GREED * math.sqrt(rounds) / self.scale.deviation())
+
+    def smoothing(self) -> float:
+        """The best action is located by the slopes on either side, so play must stay spread."""
+        rounds = min(self.scale.v.count + 1.0, self.history.half_life)
+        return float(min(max(_WIDTH * (_WARM_UP / rounds) ** _POWER, _LEAST), 0.9))
+
+    def linearise(self, context: Floats, action: float) -> float:
+        """Set `x` to the prediction's gradient in the weights, and return the prediction."""
+        x, weights = self.x, self.fit.weights[0]
+        lift, shift = self.lift_and_shift(context)
+        position = 0.25 + 0.5 * (action - shift)
+        _curve_features(x[:_KNOTS], position)
+        _curve_features(x[_KNOTS:_CURVE], action)
+        rise = _curve(weights[:_KNOTS], position + 0.005) - _curve(weights[:_KNOTS], position - 0.005)
+        slope = -50.0 * rise / (self.fit.v.guess or 1.0)
+        for j in range(len(context)):
+            x[_CURVE + 2 * j], x[_CURVE + 2 * j + 1] = context[j], slope * context[j]
+        return float(self.fit.v.offset + dot(x[:_CURVE], weights) + lift)
+
+    def update(self, turn: Turn, arm: int, reward: float) -> bool:
+        reward = self.fit.observe(reward)
+        if not self.history.is_open():
+            self.basis.watch(turn.context)
+        prediction = self.linearise(self.basis.expand(turn.context), self.menu.unit(turn, 0))
+        self.fit.absorb(0, self.x, prediction, reward)
+        return self.history.append(turn, arm, reward)
+
+    def maintain(self) -> None:
+        """Rescale the features, carry the shift over to them, and take Gauss-Newton steps."""
+        if not self.history.is_due():
+            return
+        basis, fit, rows = self.basis, self.fit, self.history.take()
+        if len(rows.rewards) < _WARM_UP // 2:
+            return
+        actions = (rows.points[:, 0] - self.menu.corner) / self.menu.sides
+        weights, first = fit.weights[0], fit.v.guess == 0.0
+        shifts = basis.expand_all(rows.contexts) @ weights[_CURVE + 1 :: 2] / (fit.v.guess or 1.0)
+        basis.calibrate(rows.contexts)
+        if len(basis.landmarks):
+            z = basis.expand_all(rows.contexts)[:, 1 + _BUMPS :]
+            basis.place(z, rows.weights, None, 1.0)
+        contexts, prior = basis.expand_all(rows.contexts), self.prior()
+        fit.v.guess = self.scale.deviation()
+        weights[_CURVE + 1 :: 2] = 0.0
+        if not first:
+            gram = contexts.T @ contexts + 0.01 * np.eye(contexts.shape[1])
+            weights[_CURVE + 1 :: 2] = fit.v.guess * np.linalg.solve(gram, shifts @ contexts)
+        features, targets = np.empty((len(actions), len(weights))), np.empty(len(actions))
+        blocks = np.zeros(len(actions), np.int64)
+        for step in range(4 if len(actions) < 500 else 2):
+            _linearise_all(self, contexts, actions, features, targets)
+            before = weights.copy()
+            targets = rows.rewards + features[:, _CURVE + 1 :: 2] @ weights[_CURVE + 1 :: 2]
+            fit.refit(features, targets, rows.weights, blocks, prior, targets, int(step == 1))
+            if not first or step:
+                weights[_CURVE + 1 :: 2] = 0.7 * weights[_CURVE + 1 :: 2] + 0.3 * before[_CURVE + 1 :: 2]
+            else:
+                weights[_CURVE + 1 :: 2] = 0
+
+    def prior(self) -> Prior:
+        """Return smooth curves, and shifts of a few tenths of the interval."""
+        from scipy.linalg import block_diag
+
+        def smooth(knots: int, size: float) -> Floats:
+            bends = np.diff(np.eye(knots), 2, axis=0)
+            precision: Floats = (bends.T @ bends * knots * X["rough"] + 0.01 * np.eye(knots)) / size
+            return precision
+
+        context = self.basis.precision()
+        context = np.diag(context) if context.ndim == 1 else context
+        pairs = np.kron(context, np.diag([1.0, 1 / X["shift"]]))
+        groups = (2 + 2 * self.basis.groups()[:, None] + [0, 1]).ravel()
+        groups = np.concatenate([np.repeat([0, 1], [_KNOTS, _TILT]), groups])
+        least = np.array([1.0, 1e-3, 1.0, 1e-3, 1e-2, 0.3, 1e-2, 1.0])
+        return Prior(block_diag(smooth(_KNOTS, 10.0), smooth(_TILT, 0.01), pairs), groups, least, 1e4)
+
+
+@entry
+def _linearise_all(
+    model: ShiftedCurve, contexts: Floats, actions: Floats, features: Floats, predictions: Floats
+) -> None:
+    for row in range(len(actions)):
+        predictions[row] = model.linearise(contexts[row], actions[row])
+        copy(features[row], model.x)

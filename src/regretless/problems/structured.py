@@ -1,0 +1,144 @@
+"""Problems whose truth is a row of a known table."""
+
+import functools
+from dataclasses import KW_ONLY
+from typing import Annotated, Any
+
+import msgspec
+import numpy as np
+
+from regretless.base import limits
+from regretless.base.arrays import Floats, as_count, as_floats
+from regretless.base.settings import ArmCount, NonNegative
+from regretless.models import FiniteClass
+from regretless.problems.arms import GAUSSIAN, table_instances
+from regretless.problems.problem import Draw, Instance, Problem
+from regretless.spaces.arms import Arms
+from regretless.spaces.space import Task
+
+
+class FromClass(Problem):
+    """Subclasses have `table`, `truth` and `sigma`."""
+
+    @functools.cached_property
+    def models(self) -> FiniteClass:
+        this: Any = self
+        return FiniteClass(this.table, this.sigma or None)
+
+    def instances(self, horizon: int) -> Draw:
+        this: Any = self
+        table, truth = self.models.table, this.truth
+        task = Task(Arms(table.shape[1]), losses=getattr(self, "losses", False))
+
+        def draw(rng: np.random.Generator) -> Instance:
+            means = table[rng.integers(len(table)) if truth is None else truth] if np.ndim(truth) == 0 else truth
+            return table_instances(task, means, noise=GAUSSIAN, spread=this.sigma)(rng)
+
+        return draw
+
+    def check_truth(self, models: int, arms: int) -> None:
+        limits.check(models * arms, limits.TABLE_CELLS, "cells in the table of models")
+        truth = self.truth  # type: ignore[attr-defined]
+        if np.ndim(truth):
+            self._set("truth", as_floats(truth, "truth", 1))
+            if len(truth) != arms:
+                raise ValueError(f"truth has {len(truth)} means, and the table {arms} actions")
+        elif truth is not None:
+            self._set("truth", as_count(truth, "truth (a row of the table)", 0, models - 1))
+
+
+class Structured(FromClass):
+    """Any table of models, with normal noise.
+
+    `truth` is a row's index, None to draw a row for each run, or means that need not be a row.
+    """
+
+    table: Any
+    truth: Any = None
+    sigma: NonNegative = 1.0
+    _: KW_ONLY
+    losses: bool = False
+
+    def check(self) -> None:
+        self._set("table", as_floats(self.table, "the table of models", 2))
+        self.check_truth(*self.table.shape)
+
+
+def _needles(arms: int) -> Floats:
+    return 0.5 + 0.5 * np.eye(arms)
+
+
+class Needle(FromClass):
+    """One arm pays 1 and the others 1/2. No policy can do better than search."""
+
+    arms: ArmCount = 64
+    truth: Any = None
+    sigma: NonNegative = 1.0
+
+    def check(self) -> None:
+        self.check_truth(self.arms, self.arms)
+
+    @property
+    def table(self) -> Floats:
+        return _needles(self.arms)
+
+
+class CheatingCode(FromClass):
+    """Main arms, plus poor arms whose rewards spell out the best one in binary.
+
+    `arms` is a number of needle arms, or a table of main arms with values in [0, 1].
+    """
+
+    arms: Any = 256
+    truth: Any = None
+    sigma: NonNegative = 1.0
+
+    def check(self) -> None:
+        if np.ndim(self.arms):
+            self._set("arms", as_floats(self.arms, "the table of main arms", 2))
+            if self.arms.min() < 0 or self.arms.max() > 1:
+                raise ValueError("the main arms' values must be between 0 and 1")
+            models, main = self.arms.shape
+        else:
+            models = main = as_count(self.arms, "arms", 2, limits.ARMS)
+            self._set("arms", main)
+        self.check_truth(models, main + (main - 1).bit_length())
+
+    @property
+    def table(self) -> Floats:
+        main = self.arms if np.ndim(self.arms) else _needles(self.arms)
+        places = np.arange((main.shape[1] - 1).bit_length())
+        return np.hstack([main, 0.0 - (main.argmax(axis=1)[:, None] >> places & 1)])
+
+
+class ReLU(FromClass):
+    """One neuron, relu(u . x - 1/2), whose eluder dimension grows exponentially with dimension.
+
+    Actions and weights are the same unit vectors, of signs, with inner products of at most 1/2:
+    a lexicographic code. The table's last row is the zero function.
+    """
+
+    spelling = "relu"
+
+    dimension: Annotated[int, msgspec.Meta(ge=2, le=20)] = 12
+    truth: Any = None
+    sigma: NonNegative = 1.0
+
+    def check(self) -> None:
+        self.check_truth(len(self.vectors) + 1, len(self.vectors))
+
+    @functools.cached_property
+    def vectors(self) -> Floats:
+        words = np.arange(2**self.dimension, dtype=np.uint32)
+        code = []
+        while len(words):
+            code.append(int(words[0]))
+            words = words[4 * np.bitwise_count(words ^ words[0]) >= self.dimension]
+        bits = np.array(code)[:, None] >> np.arange(self.dimension) & 1
+        signs: Floats = (1.0 - 2.0 * bits) / np.sqrt(self.dimension)
+        return signs
+
+    @property
+    def table(self) -> Floats:
+        products = np.round(self.vectors @ self.vectors.T, 12)
+        return np.vstack([np.maximum(products - 0.5, 0.0), np.zeros(len(products))])
