@@ -89,6 +89,9 @@ class Basis(NamedTuple):
 
     # The rest runs in Python, at refits.
 
+    def is_sound(self) -> bool:
+        return bool(0 <= self.v.active <= self.landmarks.shape[1])
+
     def expand_all(self, raws: Floats) -> Floats:
         out = np.empty((len(raws), len(self.vector)))
         _expand_all(self, raws, out)

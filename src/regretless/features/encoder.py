@@ -2,6 +2,7 @@
 
 import math
 import numbers
+import struct
 import zlib
 from collections.abc import Iterable, Mapping
 from decimal import Decimal
@@ -43,8 +44,14 @@ class Encoder:
         self._missing: dict[str, int] = {}
         self._hashed: dict[int, int] = {}
         self._blank: list[float] = []
+        # While all columns are numbers, a dict with exactly these keys needs no lookups.
+        self._plain: tuple[str, ...] | None = None
+        self._pack = struct.Struct("").pack_into
+        # The first array's length, which is known before anything has been admitted.
+        self._expected = length
         for column in columns:
             self._add(*column)
+        self._settle()
 
     @property
     def width(self) -> int:
@@ -64,10 +71,16 @@ class Encoder:
                 context = rows[0]
             elif not hasattr(context, "items"):
                 return self._array(context)
+        elif tuple(context) == self._plain:
+            try:
+                if math.hypot(*context.values()) < _MOST:
+                    return context.copy()
+            except (TypeError, OverflowError):
+                pass  # Not all numbers this time.
         flat: dict[str, Any] = {}
         _flatten(context, "", flat, 0)
-        if flat and self.length:
-            raise ValueError(f"contexts so far were arrays of {self.length} numbers, not dicts")
+        if flat and (length := self.length or self._expected):
+            raise ValueError(f"contexts so far were arrays of {length} numbers, not dicts")
         return flat or None
 
     def _array(self, context: Any) -> Floats | None:
@@ -81,17 +94,23 @@ class Encoder:
             return None
         if len(array) != self.length:
             limits.check(len(array), limits.FEATURES, "features")
-            if self.width:
-                before = f"arrays of {self.length}" if self.length else "dicts"
+            length = self.length or self._expected
+            if self.columns or length not in (0, len(array)):
+                before = f"arrays of {length}" if length else "dicts"
                 raise ValueError(f"this context has {len(array)} numbers; earlier ones were {before}")
         if not array.dot(array) < _MOST and (np.abs(array) > _MOST).any():
             raise ValueError(f"a context must be finite (NaN means missing), unlike {array}")
+        self._expected = len(array)
         return array
 
     def admit(self, context: Snapshot) -> None:
         """Give columns to whatever is new in a context."""
+        context = {} if context is None and self.columns else context
         if type(context) is not dict:
-            self.length = self.length if context is None else len(context)
+            if context is not None and not self.width:
+                self.length = len(context)
+            return
+        if self.length:
             return
         first = not self.columns
         for key, value in context.items():
@@ -115,6 +134,7 @@ class Encoder:
                     self._add(_HASHED, bucket)
         for key in self._unflagged(context):
             self._add(_MISSING, key)
+        self._settle()
 
     def _unflagged(self, context: dict[str, Any]) -> list[str]:
         """Return the numbers that are absent for the first time."""
@@ -137,6 +157,12 @@ class Encoder:
                 _HASHED: self._hashed,
             }
             tables[kind][key] = column
+        self._plain = None
+
+    def _settle(self) -> None:
+        if self._plain is None and 0 < len(self._numbers) == len(self.columns):
+            self._plain = tuple(self._numbers)
+            self._pack = struct.Struct(f"{len(self._plain)}d").pack_into
 
     def encode(self, context: Snapshot, out: Floats) -> bool:
         """Write a context into `out`. Return False if `admit` might add a column for it."""
@@ -145,9 +171,15 @@ class Encoder:
                 out[:] = context
                 return True
             out[:] = math.nan
-            if context is not None and self.length:
-                out[: self.length] = context
-            return context is None or self.length > 0
+            if context is None and self.columns:
+                return self.encode({}, out)
+            return context is None or self.width > 0
+        if tuple(context) == self._plain:
+            try:
+                self._pack(out, 0, *context.values())
+                return True
+            except struct.error:
+                pass  # One of them is now a string.
         row = self._blank.copy()
         numbers_, categories = self._numbers, self._categories
         complete, found = True, 0

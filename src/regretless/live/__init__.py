@@ -1,2 +1,6 @@
 """The live driver."""
-__all__=[]
+
+from regretless.live.agent import Agent
+from regretless.live.decision import Decision
+
+__all__ = ["Agent", "Decision"]

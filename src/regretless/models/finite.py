@@ -14,7 +14,7 @@ from regretless.models.model import Model, ModelClass, Use
 from regretless.numerics.jit import kernels_like
 from regretless.numerics.random import split
 from regretless.numerics.scale import Scale, start_scale
-from regretless.numerics.state import Fixed, Scratch, Vars, variables, zeros
+from regretless.numerics.state import Fixed, Scratch, Vars, variables, within, zeros
 from regretless.numerics.vectors import (
     add_scaled,
     copy,
@@ -148,6 +148,9 @@ class Posterior(NamedTuple):
         for arm in range(len(scores)):
             scores[arm] = low + span * (0.5 + math.log(scores[arm] / self.spare[arm]) / 4.0)
         return scores
+
+    def is_sound(self) -> bool:
+        return within(len(self.errors), self.alive, self.v.alive - 1) and bool(self.v.variance > 0)
 
     def within_confidence(self, model: int) -> bool:
         radius = self.fixed_radius or 2.0 * self.v.variance * self.radius

@@ -156,6 +156,15 @@ class ArmPosteriors(NamedTuple):
     high: float
     flips: bool
 
+    def estimate(self, turn: Turn) -> Floats:
+        return self.arms.estimate(turn)
+
+    def is_sound(self) -> bool:
+        shapes = self.successes, self.failures, self.success_steps, self.failure_steps
+        return all(0 < array.min() <= array.max() < 1e18 for array in shapes) and bool(
+            min(self.successes.min(), self.failures.min()) >= 1
+        )
+
     def sample(self, turn: Turn) -> Floats:
         scores: Floats = self.arms.scores
         if self.v.binary:

@@ -41,11 +41,6 @@ class Regression(ModelClass):
         if getattr(self, "basis", None) is not None and not isinstance(task.space, Box):
             raise ValueError("a basis applies to an Interval or a Box; for a list, use rl.Vectors")
         if isinstance(task.space, Arms):
-            if use.rule == "E2D":
-                raise ValueError(
-                    "E2D with a regression needs actions with features: Vectors, Interval, Box or "
-                    "Paths. For contexts on a plain list of actions use SquareCB, UCB or Thompson"
-                )
             return start_per_arm(task, use, self, bumps if task.features else 0, raw)
         if isinstance(task.space, Paths) and isinstance(self, Linear):
             return start_routes(task, use, self)

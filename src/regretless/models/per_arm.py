@@ -18,9 +18,12 @@ from regretless.numerics.vectors import add_scaled, copy, dot, larger, multiply,
 from regretless.spaces.menu import arm_menu
 from regretless.spaces.space import Task, Turn
 
-import os
-X = dict(beta=1.4, gamma=50.0, length=0.7, most=20.0, power=0.35, diag=0.5, blend=0.1, lin=1.0) | eval(os.environ.get("X", "{}"))
-_OPTIMISM, _GREED, _LIN = X["beta"], X["gamma"], X["lin"]
+# In standard deviations of the rewards. These and the constants below were chosen by measurement.
+_OPTIMISM = 1.4
+_GREED = 50.0
+_BUMP_WIDTH = 0.6
+# A stronger prior than this lets bumps chase single rewards.
+_MOST_SIGNAL = 20.0
 
 
 def start_per_arm(task: Task, use: Use, settings: Any, bumps: int, raw: bool) -> "ArmRegressions":
@@ -115,7 +118,7 @@ class ArmRegressions(NamedTuple):
         nearby = self.locate()
         weight /= larger(dot(nearby, nearby), 0.05)
         if not len(self.basis.bumps()):
-            weight *= _LIN / len(self.basis.vector)
+            weight /= len(self.basis.vector)
         add_scaled(self.visits[arm], weight, nearby)
 
     def hopeful(self, turn: Turn, optimism: float) -> Floats:
@@ -160,9 +163,9 @@ class ArmRegressions(NamedTuple):
             need /= np.sqrt(np.bincount(rows.arms)[rows.arms])
             basis.v.active = 0
             z = basis.expand_all(rows.contexts)[:, 1 + bumps :]
-            basis.place(z, need, root, X["length"])
+            basis.place(z, need, root, _BUMP_WIDTH)
         features = basis.expand_all(rows.contexts)
-        prior = Prior(basis.precision(), basis.groups(), most=X["most"] if bumps else 1e6)
+        prior = Prior(basis.precision(), basis.groups(), np.array([0.1, 1e-3, 1e-2]), most=_MOST_SIGNAL if bumps else 1e6)
         fit.refit(features, rows.rewards, rows.weights, rows.arms, prior, guesses)
         if bumps:
             self.visits[:] = 0.0
@@ -185,8 +188,8 @@ def _relevance(slopes: Floats, rounds: int) -> Floats | None:
     outer = slopes.T @ slopes
     if rounds < 30 or not outer.trace() > 0:
         return None
-    outer = (1 - X["diag"]) * outer + X["diag"] * np.diag(outer.diagonal())
+    outer = outer + np.diag(outer.diagonal())
     values, vectors = np.linalg.eigh(outer * (columns / outer.trace()))
-    doubt = X["blend"] + (1 - X["blend"]) * 10 * columns / (10 * columns + rounds)
-    root: Floats = (vectors * ((1 - doubt) * np.maximum(values, 0) + doubt) ** X["power"]).T
+    doubt = 0.1 + 0.9 * 10 * columns / (10 * columns + rounds)
+    root: Floats = (vectors * ((1 - doubt) * np.maximum(values, 0) + doubt) ** 0.35).T
     return root

@@ -13,7 +13,7 @@ from regretless.models.model import Use
 from regretless.numerics import ridge
 from regretless.numerics.jit import entry, kernels_like
 from regretless.numerics.random import split, u64
-from regretless.numerics.state import Fixed, Scratch, Vars, variables, zeros
+from regretless.numerics.state import Fixed, Scratch, Vars, variables, within, zeros
 from regretless.numerics.vectors import fill
 from regretless.spaces.paths import Paths, RouteMenu
 from regretless.spaces.space import Task, Turn
@@ -159,6 +159,10 @@ class EdgeRegression(NamedTuple):
         fit.absorb(0, x, fit.predict(0, x), reward)
         due = self.history.append(turn, arm, reward)
         return due or (self.spans and self.scale.v.count > self.v.spanner_due)
+
+    def is_sound(self) -> bool:
+        hops = within(self.spanned.shape[1], self.spanned_hops)
+        return hops and within(len(self.costs), self.spanned)
 
     def maintain(self) -> None:
         """Refit, and find a spanner of the routes that are plausibly best. Runs in Python."""

@@ -24,9 +24,7 @@ from regretless.spaces.space import Task, Turn
 SHORTLIST_ABOVE = 256
 _CONTEXT_BUMPS = 24
 _DRAWS = 32
-import os
-X = dict(beta=1.0, gamma=30.0, cells=128) | eval(os.environ.get("X", "{}"))
-_OPTIMISM, _GREED = X["beta"], X["gamma"]
+_CELLS_AN_AXIS = 128
 
 
 def start_shared(task: Task, use: Use, settings: Any, bumps: int, raw: bool) -> "SharedRegression":
@@ -39,7 +37,7 @@ def start_shared(task: Task, use: Use, settings: Any, bumps: int, raw: bool) -> 
         if len(menu.volumes) != len(table):
             raise ValueError(f"a basis needs a row for each cell of a grid, not {len(table)} rows")
     else:
-        menu = free_menu(space, min(X["cells"] * space.dimension, 512))  # type: ignore[arg-type]
+        menu = free_menu(space, min(_CELLS_AN_AXIS * space.dimension, 512))  # type: ignore[arg-type]
         table = menu.centres
     action = start_basis(table.shape[1], bumps, raw=raw)
     bumps = _CONTEXT_BUMPS if bumps and task.features else 0
@@ -172,7 +170,7 @@ class SharedRegression(NamedTuple):
     def hopeful(self, turn: Turn, optimism: float) -> Floats:
         scores = self.predict(turn)
         if optimism > 0.0:
-            add_scaled(scores, _OPTIMISM * optimism * self.fit.noise(), self.deviations())
+            add_scaled(scores, optimism * self.fit.noise(), self.deviations())
         self.fit.to_rewards(scores)
         if self.shortlists and not turn.restricted:
             best = argmax(scores, split(turn.key, 0))[0]
@@ -184,7 +182,7 @@ class SharedRegression(NamedTuple):
     def greed(self, arms: int) -> float:
         rounds = min(self.scale.v.count + 1.0, self.history.half_life)
         noise = self.scale.deviation() if self.fit.logistic else self.fit.noise()
-        return float(_GREED * math.sqrt(rounds) / noise)
+        return float(6.0 * math.sqrt(rounds * min(arms, SHORTLIST_ABOVE)) / noise)
 
     def draw_rivals(self, turn: Turn, count: int, with_mean: bool) -> Floats:
         self.context.expand(turn.context)
@@ -268,7 +266,9 @@ class SharedRegression(NamedTuple):
             if first.ndim != second.ndim:
                 first, second = (m if m.ndim == 2 else np.diag(m) for m in (first, second))
             groups = (3 * context.groups()[:, None] + self.action.groups()).ravel()
-            prior = Prior(np.kron(first, second), groups, least=0.03)
+            # A prior that shrank on scant evidence would stop the exploration that could correct it.
+            least = np.array([1.0, 1.0, 3.0, *[0.03] * 6])
+            prior = Prior(np.kron(first, second), groups, least=least)
             blocks = np.zeros(len(points), np.int64)
             features = self.design(rows, points)
             return fit.refit(features, rows.rewards, rows.weights, blocks, prior, guesses, sweeps)

@@ -18,11 +18,11 @@ from regretless.spaces.box import Interval
 from regretless.spaces.cells import CellMenu, cell_menu
 from regretless.spaces.space import Task, Turn
 
-import os
-X = dict(knots=25, bumps=8, gamma=100.0, width=0.5, power=.25, least=0.03, warm=30, cells=64, shift=0.05, tilt=5, rough=1.0) | eval(os.environ.get("X", "{}"))
-_KNOTS, _TILT, _BUMPS = X["knots"], X["tilt"], X["bumps"]
-_GREED, _WIDTH, _POWER, _LEAST = X["gamma"], X["width"], X["power"], X["least"]
-_WARM_UP = X["warm"]
+_CELLS = 64
+_KNOTS = 29
+_TILT = 5
+_BUMPS = 12
+_FIRST_FIT = 15
 _CURVE = _KNOTS + _TILT
 
 
@@ -43,8 +43,8 @@ class Shift(Regression):
         size = _CURVE + 2 * len(basis.vector)
         fit = start_fit(task, use, self, 1, size, 8)
         history = start_history(task, 4096, size, self.half_life)
-        menu = cell_menu(task.space, X["cells"])
-        return ShiftedCurve(basis, fit, history, menu, fit.scale, zeros(X["cells"]), zeros(size))
+        menu = cell_menu(task.space, _CELLS)
+        return ShiftedCurve(basis, fit, history, menu, fit.scale, zeros(_CELLS), zeros(size))
 
 
 @kernel
@@ -115,12 +115,12 @@ class ShiftedCurve(NamedTuple):
 
     def greed(self, arms: int) -> float:
         rounds = min(self.scale.v.count + 1.0, self.history.half_life)
-        return float(_GREED * math.sqrt(rounds) / self.scale.deviation())
+        return float(3.0 * math.sqrt(rounds) / self.scale.deviation())
 
     def smoothing(self) -> float:
         """The best action is located by the slopes on either side, so play must stay spread."""
         rounds = min(self.scale.v.count + 1.0, self.history.half_life)
-        return float(min(max(_WIDTH * (_WARM_UP / rounds) ** _POWER, _LEAST), 0.9))
+        return float(min(max(1.7 / math.sqrt(rounds), 0.025), 0.9))
 
     def linearise(self, context: Floats, action: float) -> float:
         """Set `x` to the prediction's gradient in the weights, and return the prediction."""
@@ -148,7 +148,7 @@ class ShiftedCurve(NamedTuple):
         if not self.history.is_due():
             return
         basis, fit, rows = self.basis, self.fit, self.history.take()
-        if len(rows.rewards) < _WARM_UP // 2:
+        if len(rows.rewards) < _FIRST_FIT:
             return
         actions = (rows.points[:, 0] - self.menu.corner) / self.menu.sides
         weights, first = fit.weights[0], fit.v.guess == 0.0
@@ -163,17 +163,15 @@ class ShiftedCurve(NamedTuple):
         if not first:
             gram = contexts.T @ contexts + 0.01 * np.eye(contexts.shape[1])
             weights[_CURVE + 1 :: 2] = fit.v.guess * np.linalg.solve(gram, shifts @ contexts)
-        features, targets = np.empty((len(actions), len(weights))), np.empty(len(actions))
-        blocks = np.zeros(len(actions), np.int64)
+        features, blocks = np.empty((len(actions), len(weights))), np.zeros(len(actions), np.int64)
+        shift = weights[_CURVE + 1 :: 2]
         for step in range(4 if len(actions) < 500 else 2):
-            _linearise_all(self, contexts, actions, features, targets)
-            before = weights.copy()
-            targets = rows.rewards + features[:, _CURVE + 1 :: 2] @ weights[_CURVE + 1 :: 2]
+            _linearise_all(self, contexts, actions, features)
+            before = shift.copy()
+            targets = rows.rewards + features[:, _CURVE + 1 :: 2] @ shift
             fit.refit(features, targets, rows.weights, blocks, prior, targets, int(step == 1))
-            if not first or step:
-                weights[_CURVE + 1 :: 2] = 0.7 * weights[_CURVE + 1 :: 2] + 0.3 * before[_CURVE + 1 :: 2]
-            else:
-                weights[_CURVE + 1 :: 2] = 0
+            # Steps are damped. The very first only finds a curve for the shift to act on.
+            shift[:] = 0.0 if first and not step else 0.7 * shift + 0.3 * before
 
     def prior(self) -> Prior:
         """Return smooth curves, and shifts of a few tenths of the interval."""
@@ -181,12 +179,12 @@ class ShiftedCurve(NamedTuple):
 
         def smooth(knots: int, size: float) -> Floats:
             bends = np.diff(np.eye(knots), 2, axis=0)
-            precision: Floats = (bends.T @ bends * knots * X["rough"] + 0.01 * np.eye(knots)) / size
+            precision: Floats = (bends.T @ bends * knots * 0.4 + 0.01 * np.eye(knots)) / size
             return precision
 
         context = self.basis.precision()
         context = np.diag(context) if context.ndim == 1 else context
-        pairs = np.kron(context, np.diag([1.0, 1 / X["shift"]]))
+        pairs = np.kron(context, np.diag([1.0, 20.0]))
         groups = (2 + 2 * self.basis.groups()[:, None] + [0, 1]).ravel()
         groups = np.concatenate([np.repeat([0, 1], [_KNOTS, _TILT]), groups])
         least = np.array([1.0, 1e-3, 1.0, 1e-3, 1e-2, 0.3, 1e-2, 1.0])
@@ -194,9 +192,7 @@ class ShiftedCurve(NamedTuple):
 
 
 @entry
-def _linearise_all(
-    model: ShiftedCurve, contexts: Floats, actions: Floats, features: Floats, predictions: Floats
-) -> None:
+def _linearise_all(model: ShiftedCurve, contexts: Floats, actions: Floats, out: Floats) -> None:
     for row in range(len(actions)):
-        predictions[row] = model.linearise(contexts[row], actions[row])
-        copy(features[row], model.x)
+        model.linearise(contexts[row], actions[row])
+        copy(out[row], model.x)

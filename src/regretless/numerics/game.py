@@ -12,7 +12,7 @@ import numpy as np
 
 from regretless.base.arrays import Floats, Ints
 from regretless.numerics.jit import entry, kernel, kernels, subroutine
-from regretless.numerics.state import Fixed, Scratch, Vars, variables, zeros
+from regretless.numerics.state import Fixed, Scratch, Vars, variables, within, zeros
 from regretless.numerics.tableau import optimise
 from regretless.numerics.vectors import dot, fill, highest, larger, lowest, multiply, total
 
@@ -90,6 +90,11 @@ class Game(NamedTuple):
             return True
         self.v.rows = self.v.columns = 0
         return self.solve(absolute, relative)
+
+    def is_sound(self) -> bool:
+        v, (models, actions) = self.v, self.table.shape
+        rows = within(models, self.rivals, self.rows, v.rivals - 1) and 0 <= v.rows <= models
+        return rows and within(actions, self.columns) and bool(0 <= v.columns <= actions)
 
     def maintain(self) -> None:
         if self.v.stuck:

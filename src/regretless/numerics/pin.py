@@ -12,7 +12,7 @@ import numba
 import numpy as np
 from numba.core import types
 from numba.core.registry import cpu_target
-from numba.extending import NativeValue, intrinsic, models, overload, register_model, unbox
+from numba.extending import NativeValue, intrinsic, lower_builtin, models, register_model, type_callable, unbox
 
 from regretless.numerics.jit import is_compiled, quick_entry
 
@@ -45,26 +45,20 @@ def _write(typing_context: Any, block: Any, state: Any) -> Any:
     return types.none(block, state), generate
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def _read(typing_context: Any, address: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        layout = context.get_value_type(address.pinned)
-        return builder.load(builder.bitcast(values[0], layout.as_pointer()), typ=layout)
-
-    return address.pinned(address), generate
-
-
 def unpin(address: Any) -> Any:
     """Return the state behind the first argument of a function given to `Pinned.bind`."""
     return address
 
 
-@overload(unpin, inline="always")  # type: ignore[untyped-decorator]
-def _unpin(address: Any) -> Any:
-    def read(address: Any) -> Any:
-        return _read(address)
+@type_callable(unpin)  # type: ignore[untyped-decorator]
+def _type_unpin(typing_context: Any) -> Any:
+    return lambda address: address.pinned
 
-    return read
+
+@lower_builtin(unpin, _Address)  # type: ignore[untyped-decorator]
+def _lower_unpin(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    layout = context.get_value_type(signature.return_type)
+    return builder.load(builder.bitcast(values[0], layout.as_pointer()), typ=layout)
 
 
 @quick_entry
@@ -75,9 +69,10 @@ def _pin(block: Any, state: Any) -> None:
 class Pinned:
     """A state that compiled functions can reach cheaply. A plain-Python state runs as Python."""
 
-    def __init__(self, state: Any) -> None:
+    def __init__(self, state: Any, core: Any) -> None:
+        """`state` runs compiled if `core`, the part of it that may be a user's own, can."""
         self._state = state  # Keeps alive the arrays that the block points to.
-        self._type = _Address(numba.typeof(state)) if is_compiled(state) else None
+        self._type = _Address(numba.typeof(state)) if is_compiled(core) else None
         if self._type is not None:
             context = cpu_target.target_context
             size = context.get_abi_sizeof(context.get_value_type(self._type.pinned))

@@ -98,6 +98,15 @@ def statistics(state: Any) -> dict[str, Any]:
     return {name: value for name, value, _ in _leaves(state)}
 
 
+def within(size: int, *indices: Any) -> bool:
+    """Return whether all these can index an array of this size.
+
+    Compiled code checks no bounds, so a part that keeps indices has an `is_sound` method, which
+    is asked after loading.
+    """
+    return all(np.min(index) >= 0 and np.max(index) < size for index in indices)
+
+
 def buffers(state: Any) -> list[Any]:
     """Return the same memory as `statistics`, in fewer pieces."""
     return [

@@ -42,6 +42,9 @@ class Own(Policy):
     def notes(self, task: Task) -> int:
         return 1 + NOTE_SIZE
 
+    def reads_contexts(self, task: Task) -> bool:
+        return True
+
     def covers(self, task: Task) -> bool:
         return bool(getattr(self.policy, "full_support", False))
 

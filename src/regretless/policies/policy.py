@@ -27,6 +27,10 @@ class Policy(Settings):
         """Return how many numbers `choose` leaves in the ticket's notes."""
         return 0
 
+    def reads_contexts(self, task: Task) -> bool:
+        """Return whether contexts would make any difference."""
+        return False
+
     def covers(self, task: Task) -> bool:
         """Return whether every allowed action has a chance in every round."""
         return False

@@ -1,6 +1,7 @@
 """Finite action spaces."""
 
 import functools
+import math
 import numbers
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -16,12 +17,19 @@ from regretless.spaces.space import Space
 _NO_POINT = np.zeros(0)
 
 
-def _as_name(name: Any) -> Any:
-    if isinstance(name, np.generic):
-        name = name.item()
+def as_name(name: Any) -> Any:
+    """Return a name in its one form. JSON turns tuples into lists, and NumPy wraps numbers."""
+    if isinstance(name, list | tuple):
+        return tuple(map(as_name, name))
+    return name.item() if isinstance(name, np.generic) else name
+
+
+def _checked(name: Any) -> Any:
+    name = as_name(name)
     if isinstance(name, tuple):
-        return tuple(map(_as_name, name))
-    if not isinstance(name, str | int | float | None) or name != name:
+        return tuple(map(_checked, name))
+    finite = isinstance(name, float) and math.isfinite(name)
+    if not (finite or isinstance(name, str | None) or (isinstance(name, int) and abs(name) < 2**63)):
         raise TypeError(f"an action must be a string, a number or a tuple of them, not {name!r}")
     return name
 
@@ -32,7 +40,7 @@ def _as_names(names: Any) -> int | tuple[Any, ...]:
     if isinstance(names, str | bytes | set | frozenset) or not hasattr(names, "__len__"):
         raise TypeError(f"actions must be a count, a list or an action space, not {names!r}")
     limits.check(len(names), limits.ARMS, "actions")
-    names = tuple(map(_as_name, names))
+    names = tuple(map(_checked, names))
     if not names:
         raise ValueError("there are no actions; give at least one")
     if len(set(names)) < len(names):
@@ -51,7 +59,7 @@ class Finite(Space):
         return range(names) if isinstance(names, int) else names  # type: ignore[no-any-return]
 
     @functools.cached_property
-    def _arms(self) -> dict[Any, int]:
+    def arms(self) -> dict[Any, int]:
         return {name: arm for arm, name in enumerate(self.actions)}
 
     @property
@@ -64,7 +72,7 @@ class Finite(Space):
     def arm(self, action: Any) -> int:
         """Return an action's index."""
         try:
-            return self._arms[action]
+            return self.arms[action]
         except (KeyError, TypeError):
             raise unknown("action", action, self.actions[:1000]) from None
 

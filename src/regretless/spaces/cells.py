@@ -11,7 +11,7 @@ from regretless.numerics.jit import kernels
 from regretless.numerics.random import split, uniform
 from regretless.numerics.state import Fixed
 from regretless.numerics.vectors import lowest
-from regretless.spaces.box import Box
+from regretless.spaces.box import Box, Interval
 from regretless.spaces.menu import arm_menu
 from regretless.spaces.space import Space, Turn
 
@@ -54,6 +54,13 @@ class CellMenu(NamedTuple):
             if not outside:
                 return cell
         return arm
+
+    def labels(self, space: Space) -> list[Any]:
+        """Return each cell's lowest and highest corner. Runs in Python."""
+        ends = [self.corner + self.sides * (self.centres + side * self.widths) for side in (-0.5, 0.5)]
+        if isinstance(space, Interval):
+            return list(zip(ends[0][:, 0].tolist(), ends[1][:, 0].tolist(), strict=True))
+        return list(zip(map(tuple, ends[0].tolist()), map(tuple, ends[1].tolist()), strict=True))
 
     def refine(self, points: Floats) -> None:
         """Tile the cube afresh, most finely where the points lie. Runs in Python."""

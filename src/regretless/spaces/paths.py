@@ -18,7 +18,7 @@ from regretless.base.settings import Settings, unknown
 from regretless.numerics.jit import kernel, kernels, subroutine
 from regretless.numerics.state import Fixed, Scratch, variables, zeros
 from regretless.numerics.vectors import copy, fill
-from regretless.spaces.arms import Arms
+from regretless.spaces.arms import Arms, as_name
 from regretless.spaces.space import Space, Turn
 
 
@@ -82,17 +82,13 @@ def as_graph(graph: Any, length: str | None) -> Graph:
     except (KeyError, TypeError, AttributeError):
         raise TypeError("a graph is a NetworkX graph, or node-link data or its file") from None
     limits.check(len(edges), limits.EDGES, "edges")
-    names = Arms([_hashable(node) for node in nodes])
-    edges = [(names.arm(_hashable(a)), names.arm(_hashable(b)), d) for a, b, d in edges if a != b]
+    names = Arms([as_name(node) for node in nodes])
+    edges = [(names.arm(as_name(a)), names.arm(as_name(b)), d) for a, b, d in edges if a != b]
     for _, _, data in edges:
         if length is not None and length not in data:
             raise unknown("edge attribute", length, data)
     lengths = [1.0 if length is None else data[length] for _, _, data in edges]
     return Graph(names.names, [edge[:2] for edge in edges], lengths, bool(directed))
-
-
-def _hashable(node: Any) -> Any:
-    return tuple(map(_hashable, node)) if isinstance(node, list) else node
 
 
 class Paths(Space):
@@ -113,8 +109,8 @@ class Paths(Space):
 
     def check(self) -> None:
         self._set("graph", as_graph(self.graph, self.length))
-        self._set("source", _hashable(self.source))
-        self._set("target", _hashable(self.target))
+        self._set("source", as_name(self.source))
+        self._set("target", as_name(self.target))
         source, target = self.ends
         starts, arcs, _ = self.graph.arcs
         reached, frontier = {source}, [source]
@@ -153,7 +149,7 @@ class Paths(Space):
     def locate(self, action: Any) -> tuple[int, Floats]:
         point = np.zeros(self.dimension)
         try:
-            nodes = [self._nodes[_hashable(node)] for node in action]
+            nodes = [self._nodes[as_name(node)] for node in action]
             point[[self.graph.edge_at[step] for step in itertools.pairwise(nodes)]] = 1.0
             valid = (nodes[0], nodes[-1]) == self.ends and len(set(nodes)) == len(nodes)
         except (KeyError, TypeError, IndexError):
@@ -243,6 +239,11 @@ class RouteMenu(NamedTuple):
         for edge in self.route(arm):
             turn.point[edge] = 1.0
         return probability
+
+    def labels(self, space: Space) -> list[Any]:
+        """Return the listed routes as tuples of nodes. Runs in Python."""
+        routes = [self.route(arm) for arm in range(self.v.listed)]
+        return [space.action(0, 1.0 * np.bincount(r, minlength=space.dimension)) for r in routes]
 
     def finest(self) -> float:
         return float(self.volumes[0])

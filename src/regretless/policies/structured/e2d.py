@@ -6,10 +6,13 @@ from typing import Any
 
 from regretless.base.settings import Chance, Positive, Rounds, Tuning
 from regretless.models import FiniteClass, Independent
+from regretless.models.independent import ArmMeans
+from regretless.models.per_arm import ArmRegressions
 from regretless.policies.structured.e2d_finite import start_finite
 from regretless.policies.structured.e2d_linear import start_design, start_sampled
 from regretless.policies.structured.rule import Rule
 from regretless.policies.structured.square_cb import gap_weighting
+from regretless.spaces.arms import Arms
 from regretless.spaces.space import Task
 
 
@@ -36,6 +39,8 @@ class E2D(Rule):
     def start(self, task: Task) -> Any:
         models, theory, gamma = self.resolve(task).models, self.tuning == "theory", self.gamma
         model = self.start_model(task, theory=theory, delta=self.delta)
+        # Given the context, separate regressions leave the arms' means unrelated.
+        unrelated = isinstance(model, ArmMeans | ArmRegressions)
         if theory and gamma is None:
             if self.horizon is None:
                 raise ValueError("E2D(tuning='theory') also needs: gamma, or horizon and reward_range")
@@ -44,18 +49,21 @@ class E2D(Rule):
             rank = len(model.menu.volumes) - 1
             if isinstance(models, FiniteClass):
                 rank = min(rank, len(models.table))
-            elif not isinstance(models, Independent):
+            elif not unrelated:
                 rank = min(rank, model.features.shape[1] - 1)
             error = models.estimation_error(task, self.horizon, self.delta)
             gamma = math.sqrt(max(rank, 1) * self.horizon / (4 * error)) / model.scale.width()
-        if isinstance(models, Independent):
+        if unrelated:
             return gap_weighting(model, gamma)
         if isinstance(models, FiniteClass):
             return start_finite(model, task, gamma, theory, self.gap)
         return start_design(model, gamma) if theory else start_sampled(model, gamma, self.gap)
 
     def notes(self, task: Task) -> int:
-        return int(not isinstance(self.resolve(task).models, Independent | FiniteClass))
+        return int(not isinstance(task.space, Arms))
 
     def covers(self, task: Task) -> bool:
-        return isinstance(self.resolve(task).models, Independent)
+        models = self.resolve(task).models
+        if isinstance(models, FiniteClass):
+            return self.tuning == "default"
+        return isinstance(models, Independent) or isinstance(task.space, Arms)

@@ -12,10 +12,6 @@ from regretless.numerics.vectors import copy, draw, fill, highest, multiply, tot
 from regretless.policies.policy import PENDING
 from regretless.spaces.space import Turn
 
-import os
-X = dict(budget=1.0) | eval(os.environ.get("X", "{}"))
-_BUDGET = X["budget"]
-
 
 def start_sampled(model: Any, gamma: float | None, gap: float | None) -> "SampledGame":
     rows, columns = model.rivals.shape
@@ -44,8 +40,8 @@ class SampledGame(NamedTuple):
             for column in range(len(game.estimate)):
                 game.transposed[column, row] = rivals[row, column]
         noise = model.scale.deviation() if model.fit.logistic else model.fit.noise()
-        dimension = min(len(model.fit.gain), 16)
-        budget = _BUDGET * noise * noise * dimension * math.log(model.scale.v.count + 2.0)
+        dimension = len(model.fit.gain)
+        budget = noise * noise * dimension**2 / 10.0 * math.log(model.scale.v.count + 2.0)
         span = 4.0 * max(model.scale.deviation(), noise)
         game.v.gamma = self.gamma or growing_gamma(self.v.spent, budget, span)
         game.lean(game.rivals, self.even)

@@ -4,9 +4,11 @@ from typing import Any, Self
 
 from regretless import models
 from regretless.models import default_models
+from regretless.models.linear import Regression
 from regretless.models.model import ModelClass, Use
 from regretless.models.regressor import Regressor, is_regressor
 from regretless.policies.policy import Policy
+from regretless.spaces.paths import Paths
 from regretless.spaces.space import Task
 
 
@@ -36,6 +38,10 @@ class Rule(Policy):
     def resolve(self, task: Task) -> Self:
         chosen = (self.models or default_models(task, type(self).__name__)).resolve(task)
         return self if chosen is self.models else self.replace(models=chosen)
+
+    def reads_contexts(self, task: Task) -> bool:
+        contextual = isinstance(self.models, Regression | Regressor | None)
+        return contextual and not isinstance(task.space, Paths)
 
     def start_model(self, task: Task, **use: Any) -> Any:
         return self.resolve(task).models.start(task, Use(type(self).__name__, **use))

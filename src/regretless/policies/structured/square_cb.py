@@ -69,13 +69,13 @@ class GapWeighting(NamedTuple):
     smoothing: float
 
     def spread(self, turn: Turn, out: Floats) -> bool:
-        gamma = self.gamma or self.model.greed(turn.choices(len(out)))
         scores = turn.bar(self.model.hopeful(turn, 0.0 if self.gamma else 1.0))
         if self.smoothing == 0.0:
-            inverse_gap_weights(scores, gamma, out)
+            inverse_gap_weights(scores, self.gamma or self.model.greed(turn.choices(len(out))), out)
         else:
             volumes = self.model.menu.volumes
             smoothing = self.smoothing if self.smoothing > 0.0 else self.model.smoothing()
+            gamma = self.gamma or self.model.greed(1) / smoothing
             capped_gap_weights(scores, volumes, gamma, smoothing, out)
         return True
 

@@ -1,0 +1,63 @@
+"""An agent's settings, which never change."""
+
+import uuid
+from typing import Any
+
+from regretless.base.arrays import as_floats, as_range
+from regretless.base.settings import Fraction, Positive, Settings, describe
+from regretless.numerics import random
+from regretless.policies.own import as_policy
+from regretless.spaces.arms import as_space
+from regretless.spaces.space import Space, Task
+
+
+class Setup(Settings):
+    """`actions` is the space at the start. `key` and `name` are drawn once, and then saved."""
+
+    policy: Any
+    actions: Any
+    seed: Any = None
+    reward_range: Any = None
+    losses: bool = False
+    floor: Fraction = 0.0
+    timeout: Positive | None = None
+    default_reward: float | None = None
+    key: Any = None
+    name: Any = None
+
+    def check(self) -> None:
+        self._set("policy", as_policy(self.policy))
+        self._set("actions", as_space(self.actions))
+        self._set("reward_range", as_range(self.reward_range))
+        if self.key is None:
+            self._set("key", random.root(self.seed))
+            self._set("seed", None if self.seed is None else str(int(self.seed)))
+            self._set("name", uuid.uuid4().hex)
+        if self.default_reward is not None:
+            as_floats(self.default_reward, "default_reward", 0)
+            low, high = self.reward_range or (self.default_reward, self.default_reward)
+            if not low <= self.default_reward <= high:
+                raise ValueError(f"default_reward is outside reward_range {self.reward_range}")
+            if self.timeout is None:
+                raise ValueError("default_reward needs a timeout, in seconds, after which it applies")
+
+    def task(self) -> Task:
+        return Task(self.actions, 0, self.reward_range, self.losses)
+
+    def check_floor(self, space: Space) -> None:
+        if self.floor and not space.size:
+            raise ValueError(f"a floor needs a list of actions, not {type(space).__name__}")
+        if self.floor * space.size > 1 + 1e-12:
+            raise ValueError(
+                f"a floor of {self.floor} is too high for {space.size} actions; "
+                f"it can be at most {1 / space.size:.4g}"
+            )
+
+    def differences(self, stored: "Setup", actions: Space) -> list[str]:
+        """Return how these settings differ from a store's, whose actions are now `actions`."""
+        skipped = {"key", "name", *["seed"] * (self.seed is None), *["actions"] * (self.actions == actions)}
+        return [
+            f"{name} is {getattr(stored, name)} there, but {getattr(self, name)} here"
+            for name in self.__dataclass_fields__
+            if name not in skipped and describe(getattr(stored, name)) != describe(getattr(self, name))
+        ]

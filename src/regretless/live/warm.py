@@ -1,0 +1,56 @@
+"""Turning an old log into rows that a learner can take."""
+
+from typing import Any
+
+import numpy as np
+
+from regretless.formats.log import Log
+from regretless.live.learner import Learner
+from regretless.spaces.arms import Finite
+
+_CHUNK = 20_000
+# The length of the runs of rows by which a log is recognised later.
+_RUN = 128
+
+
+def match_actions(log: Log, space: Finite) -> Any:
+    """Return the index in `space` of each of the log's actions, or -1. "3" matches 3."""
+    spelt = {str(name): arm for arm, name in enumerate(space.actions)}
+    return np.array([space.arms.get(name, spelt.get(str(name), -1)) for name in log.actions])
+
+
+def warm_changes(log: Log, learner: Learner) -> list[dict[str, Any]]:
+    """Check every row before any is learnt, and return them as changes for `Learner.apply`."""
+    if not isinstance(log, Log):
+        raise TypeError(f"warm_start takes a log from rl.read_log, not a {type(log).__name__}")
+    space, values = learner.space, learner.task.sign * log.rewards
+    used = np.ones(len(log), bool) if log.teachable is None else log.teachable.copy()
+    if learner.task.losses and not log.losses:
+        raise ValueError("the agent takes losses, and the log has rewards; read it with losses=True")
+    actions = log.chosen
+    if isinstance(space, Finite):
+        arms = match_actions(log, space)[log.taken] if log.space.size else np.full(len(log), -1)
+        used &= arms >= 0
+        actions = [space.actions[arm] for arm in arms.tolist()]
+        shares = np.bincount(arms + 1)[arms + 1] / len(log)
+    else:
+        for action in actions:
+            space.locate(action)
+        shares = np.ones(len(log))
+    if not used.any():
+        raise ValueError(f"no row of the log has one of the agent's actions; it has {log.space}")
+    low, high = learner.setup.reward_range or (-np.inf, np.inf)
+    if len(outside := np.flatnonzero(used & ((values < low) | (values > high)))):
+        row = outside[0]
+        raise ValueError(f"row {row + 1}: {values[row]} is outside reward_range {(low, high)}")
+    probabilities = shares if log.probabilities is None else log.probabilities
+    contexts = map(learner.encoder.snapshot, log.each_context())
+    columns = actions, probabilities.tolist(), contexts, values.tolist()
+    rows = [row for row, wanted in zip(zip(*columns, strict=True), used, strict=True) if wanted]
+    changes: list[dict[str, Any]] = [
+        {"rows": rows[start : start + _CHUNK], "seen": {}} for start in range(0, len(rows), _CHUNK)
+    ]
+    length = min(_RUN, len(log))
+    marks = log.fingerprints(length).tolist()
+    changes[0]["seen"] = {length: [*marks[:-1:length], marks[-1]]}
+    return changes
