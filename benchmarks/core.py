@@ -68,7 +68,10 @@ def against_jax(data):
     rows, horizon, runs = [], 10_000, 200
     for name in ("UCB", "Exp3", "BroadOMD"):
         for arms in SIZES:
-            pair = ours(name, arms, horizon, runs), jax_peers.simulator(name, means(arms), horizon, runs)
+            pair = (
+                ours(name, arms, horizon, runs),
+                jax_peers.simulator(name, means(arms), horizon, runs),
+            )
             mine, theirs = np.array(seconds(*pair)) * 1e9 / (horizon * runs)
             regrets = [float(play().mean()) for play in pair]
             rows.append([f"{name}, {arms} arms", mine, theirs, theirs / mine, *regrets])

@@ -133,9 +133,9 @@ def describe(value: Any) -> Any:
     def digest(item: Any) -> Any:
         if not isinstance(item, np.ndarray):
             return {"own": type(item).__qualname__}
-        if item.size <= 12:
+        if item.size <= 12 and (item.dtype.kind != "f" or np.isfinite(item).all()):
             return item.tolist()
-        return {"shape": list(item.shape), "sha256": hashlib.sha256(item.data).hexdigest()}
+        return {"shape": list(item.shape), "sha256": hashlib.sha256(item.tobytes()).hexdigest()}
 
     return encode(value, digest)
 

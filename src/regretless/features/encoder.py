@@ -97,7 +97,9 @@ class Encoder:
             length = self.length or self._expected
             if self.columns or length not in (0, len(array)):
                 before = f"arrays of {length}" if length else "dicts"
-                raise ValueError(f"this context has {len(array)} numbers; earlier ones were {before}")
+                raise ValueError(
+                    f"this context has {len(array)} numbers; earlier ones were {before}"
+                )
         if not array.dot(array) < _MOST and (np.abs(array) > _MOST).any():
             raise ValueError(f"a context must be finite (NaN means missing), unlike {array}")
         self._expected = len(array)
@@ -249,7 +251,9 @@ def _is_numeric(table: Any) -> bool:
         return table.ndim == 2 and table.dtype.kind in "biuf"
     kinds = getattr(table, "dtypes", [None])  # pandas' are NumPy's, and Polars has its own.
     return all(
-        kind.kind in "biuf" if isinstance(kind, np.dtype) else hasattr(kind, "is_numeric") and kind.is_numeric()
+        kind.kind in "biuf"
+        if isinstance(kind, np.dtype)
+        else hasattr(kind, "is_numeric") and kind.is_numeric()
         for kind in kinds
     )
 

@@ -94,7 +94,9 @@ class Log:
         rows = rows * np.uint64(0x9E3779B97F4A7C15) ^ np.abs(self.rewards).view(np.uint64)
         rows = (rows ^ rows >> np.uint64(32)) * np.uint64(0xBF58476D1CE4E5B9)
         base = 0x94D049BB133111EB
-        rising, falling = (np.full(len(rows), pow(base, p, 2**64), np.uint64).cumprod() for p in (1, -1))
+        rising, falling = (
+            np.full(len(rows), pow(base, p, 2**64), np.uint64).cumprod() for p in (1, -1)
+        )
         sums = np.concatenate([np.zeros(1, np.uint64), np.cumsum(rows * rising)])
         return (sums[length:] - sums[:-length]) * falling[: max(len(rows) - length + 1, 0)]
 
@@ -113,5 +115,7 @@ def check_rows(log: Log, place: Any) -> Log:
             rule = "above 0 and at most 1" if log.measure == "mass" else "above 0"
             found = log.probabilities[bad[0]]
             cure = "; for densities, give actions=rl.Interval(low, high)" * bool(found > most)
-            raise ValueError(f"{place(bad[0])}: the probability is {found}, and must be {rule}{cure}")
+            raise ValueError(
+                f"{place(bad[0])}: the probability is {found}, and must be {rule}{cure}"
+            )
     return log

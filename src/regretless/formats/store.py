@@ -7,7 +7,10 @@ import numpy as np
 
 from regretless.spaces.arms import as_name
 
-_encode = msgspec.json.Encoder(enc_hook=lambda item: item.tolist() if hasattr(item, "tolist") else float(item), decimal_format="number").encode
+_encode = msgspec.json.Encoder(
+    enc_hook=lambda item: item.tolist() if hasattr(item, "tolist") else float(item),
+    decimal_format="number",
+).encode
 
 
 def to_json(value: Any) -> str:

@@ -58,7 +58,9 @@ class Agent:
         durable: bool = True,
     ) -> None:
         setup = Setup(policy, actions, seed, reward_range, losses, floor, timeout, default_reward)
-        self._attach(MemoryLedger(Learner(setup)) if store is None else StoreLedger(store, setup, durable))
+        self._attach(
+            MemoryLedger(Learner(setup)) if store is None else StoreLedger(store, setup, durable)
+        )
 
     def _attach(self, ledger: MemoryLedger | StoreLedger) -> Self:
         setup = ledger.learner.setup
@@ -67,7 +69,10 @@ class Agent:
         return self
 
     def decide(
-        self, context: Any = None, allowed: Iterable[Any] | None = None, with_probability: bool = False
+        self,
+        context: Any = None,
+        allowed: Iterable[Any] | None = None,
+        with_probability: bool = False,
     ) -> Decision:
         """Choose an action.
 
@@ -82,7 +87,9 @@ class Agent:
             learner = ledger.learner
             if context is not None:
                 context = learner.encoder.snapshot(context)
-            record = learner.decide(ledger.next_id, context, allowed, with_probability or ledger.keeps_log)
+            record = learner.decide(
+                ledger.next_id, context, allowed, with_probability or ledger.keeps_log
+            )
             ledger.add(record)
         return record[0]
 
@@ -102,12 +109,18 @@ class Agent:
 
     def _as_reward(self, reward: Any) -> float:
         if type(reward) is not int and type(reward) is not bool:
-            if isinstance(reward, str | bytes) or np.ndim(reward) or not hasattr(reward, "__float__"):
+            if (
+                isinstance(reward, str | bytes)
+                or np.ndim(reward)
+                or not hasattr(reward, "__float__")
+            ):
                 raise TypeError(f"a reward must be a number, not {reward!r}")
             reward = float(reward)
         if not self._low <= reward <= self._high:
             declared = self._ledger.learner.setup.reward_range
-            rule = f"within reward_range {declared}" if declared else f"finite, within ±{self._high:g}"
+            rule = (
+                f"within reward_range {declared}" if declared else f"finite, within ±{self._high:g}"
+            )
             raise ValueError(f"the reward {reward} was refused: it must be {rule}")
         return float(reward)
 
@@ -201,6 +214,11 @@ class Agent:
         return list(space.actions) if isinstance(space, Finite) else space
 
     @property
+    def learner(self) -> Learner:
+        """The policy at work, for the package's other drivers. Not a public interface."""
+        return self._ledger.learner
+
+    @property
     def policy(self) -> Any:
         """The policy, with the defaults that depend on actions and contexts filled in."""
         with self._guard:
@@ -238,7 +256,9 @@ class Agent:
     def save(self, path: PathLike) -> None:
         """Write everything to one file, atomically. The file holds data only, never code."""
         if database.is_database(path):
-            raise ValueError(f"{path} is a database, which saving would destroy; choose another file")
+            raise ValueError(
+                f"{path} is a database, which saving would destroy; choose another file"
+            )
         write_atomically(path, self._to_bytes())
 
     def _to_bytes(self) -> bytes:
@@ -277,7 +297,10 @@ class Agent:
             setup = saving.import_settings(content["settings"], policy)
             ledger = MemoryLedger(saving.import_learner(content["learner"], setup, policy))
             opened = [
-                ((Decision(int(id), as_name(action), *rest, as_name(allowed)), context, ticket), time)
+                (
+                    (Decision(int(id), as_name(action), *rest, as_name(allowed)), context, ticket),
+                    time,
+                )
                 for (id, action, *rest, allowed), context, ticket, time in content["open"]
             ]
             ledger.restore(int(content["next_id"]), opened, content["recent"])

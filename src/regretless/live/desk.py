@@ -66,7 +66,9 @@ class Desk:
 
     def __init__(self, policy: Policy, task: Task, key: Key) -> None:
         self.state = policy.start(task)
-        self.menu: Any = next((part for part in parts(self.state) if hasattr(part, "volumes")), None)
+        self.menu: Any = next(
+            (part for part in parts(self.state) if hasattr(part, "volumes")), None
+        )
         dimension = task.space.dimension
         self.context = np.full(task.features, np.nan)
         self.allowed = np.ones(task.space.size, np.bool_)

@@ -48,7 +48,7 @@ class Learner:
         self._arms = task.space.arms if isinstance(task.space, Finite) else None
         self._floor, self._sign, self._size = self.setup.floor, task.sign, task.space.size
         self._covers = bool(self._floor) or policy.covers(task)
-        self._measure = task.space.measure
+        self.measure = policy.measure(task)
         self._ticket = memoryview(self.desk.ticket).cast("B") if len(self.desk.ticket) else None
 
     def _desk(self, policy: Any, task: Task) -> Desk:
@@ -88,7 +88,7 @@ class Learner:
             id,
             self.space.action(arm, desk.point) if self._names is None else self._names[arm],
             probability if probability == probability else None,
-            self._measure,
+            self.measure,
             self._covers or probability * choices == 1.0,
             allowed,
         )
@@ -175,7 +175,9 @@ class Learner:
         for example in range(min(self.rewards, _MOST_RECALLED)):
             arm = example % len(estimates)
             new.ticket[:] = np.nan
-            old.menu.serve(Turn(example, new.context, new.allowed, False, new.point, new.point), arm, 1.0)
+            old.menu.serve(
+                Turn(example, new.context, new.allowed, False, new.point, new.point), arm, 1.0
+            )
             reward = estimates[arm] + scale.deviation() * (-1) ** (example // len(estimates)) / 2
             reward = min(max(reward, scale.v.low), scale.v.high)
             if new.learn(-1, arm if self._size else 0, 1.0, float(reward)):
@@ -200,7 +202,9 @@ class Learner:
         if not isinstance(space, Finite):
             raise TypeError(f"actions cannot be added to or removed from {type(space).__name__}")
         if "add" in change:
-            self.change_actions(space.adding(as_name(change["add"]), change["features"]), np.append(arms, -1))
+            self.change_actions(
+                space.adding(as_name(change["add"]), change["features"]), np.append(arms, -1)
+            )
         else:
             arm = space.arm(as_name(change["remove"]))
             if self._size == 1:

@@ -13,7 +13,9 @@ WINDOW = 100_000
 
 
 def conflict(id: int, first: float, second: float) -> ValueError:
-    return ValueError(f"decision {id} already has the reward {first}, so it cannot also have {second}")
+    return ValueError(
+        f"decision {id} already has the reward {first}, so it cannot also have {second}"
+    )
 
 
 def unknown_id(id: int) -> ValueError:
@@ -23,7 +25,9 @@ def unknown_id(id: int) -> ValueError:
 def check_same(given: Decision, made: Decision) -> None:
     """Refuse a decision that shares only its id with one of ours."""
     if str(given.action) != str(made.action):
-        raise ValueError(f"decision {made.id} chose {made.action!r}, so this one is another agent's")
+        raise ValueError(
+            f"decision {made.id} chose {made.action!r}, so this one is another agent's"
+        )
 
 
 class MemoryLedger:

@@ -22,7 +22,10 @@ class NeedsPolicy(ValueError):
 
 
 def export_settings(value: Any) -> Any:
-    return encode(value, lambda item: item if isinstance(item, np.ndarray) else {"own": type(item).__qualname__})
+    return encode(
+        value,
+        lambda item: item if isinstance(item, np.ndarray) else {"own": type(item).__qualname__},
+    )
 
 
 def import_settings(data: Any, policy: Any) -> Any:
@@ -102,5 +105,13 @@ def refusing_damage(name: object) -> Iterator[None]:
         yield
     except NeedsPolicy:
         raise
-    except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError, NotImplementedError) as error:
+    except (
+        ValueError,
+        TypeError,
+        LookupError,
+        AttributeError,
+        ArithmeticError,
+        RecursionError,
+        NotImplementedError,
+    ) as error:
         raise ValueError(f"{name} is damaged: {type(error).__name__}: {error}") from error

@@ -39,7 +39,9 @@ class Setup(Settings):
             if not low <= self.default_reward <= high:
                 raise ValueError(f"default_reward is outside reward_range {self.reward_range}")
             if self.timeout is None:
-                raise ValueError("default_reward needs a timeout, in seconds, after which it applies")
+                raise ValueError(
+                    "default_reward needs a timeout, in seconds, after which it applies"
+                )
 
     def task(self) -> Task:
         return Task(self.actions, 0, self.reward_range, self.losses)
@@ -55,9 +57,15 @@ class Setup(Settings):
 
     def differences(self, stored: "Setup", actions: Space) -> list[str]:
         """Return how these settings differ from a store's, whose actions are now `actions`."""
-        skipped = {"key", "name", *["seed"] * (self.seed is None), *["actions"] * (self.actions == actions)}
+        skipped = {
+            "key",
+            "name",
+            *["seed"] * (self.seed is None),
+            *["actions"] * (self.actions == actions),
+        }
         return [
             f"{name} is {getattr(stored, name)} there, but {getattr(self, name)} here"
             for name in self.__dataclass_fields__
-            if name not in skipped and describe(getattr(stored, name)) != describe(getattr(self, name))
+            if name not in skipped
+            and describe(getattr(stored, name)) != describe(getattr(self, name))
         ]

@@ -1,5 +1,6 @@
 """The ledger of an agent that lives in an SQLite file."""
 
+import contextlib
 import math
 import sqlite3
 import time
@@ -31,6 +32,43 @@ def stored_setup(connection: sqlite3.Connection, path: PathLike, policy: Any) ->
         setup: Setup = saving.import_settings(content, policy)
         setup.task()
     return setup
+
+
+def load_learner(
+    connection: sqlite3.Connection, path: PathLike, policy: Any
+) -> tuple[Learner, int, int]:
+    """Return the latest snapshot's learner, its last event, and its oldest open decision."""
+    setup = stored_setup(connection, path, policy)
+    row = connection.execute("SELECT seq, oldest, content FROM snapshots").fetchone()
+    if row is not None:
+        # The events hold everything, so a damaged snapshot only costs a longer replay.
+        with contextlib.suppress(ValueError), saving.refusing_damage(path):
+            content = packing.unpack(row[2], "the snapshot")
+            return saving.import_learner(content, setup, policy), row[0], row[1]
+    return Learner(setup), 0, 0
+
+
+def _record(learner: Learner, row: Any) -> Open:
+    id, action, probability, allowed, full_support, context, ticket = row
+    action = read_action(
+        action, bool(learner.space.dimension) and not isinstance(learner.space, Paths)
+    )
+    decision = Decision(
+        id, action, probability, learner.measure, bool(full_support), read_allowed(allowed)
+    )
+    return decision, read_context(context), ticket
+
+
+def catch_up(connection: sqlite3.Connection, learner: Learner, seq: int) -> int:
+    """Apply the events after `seq`, and return the last one's."""
+    query = f"""SELECT e.seq, e.kind, e.reward, e.change, {_COLUMNS} FROM events e
+        LEFT JOIN decisions d ON d.id = e.decision WHERE e.seq > ? ORDER BY e.seq"""
+    for seq, kind, reward, change, *row in connection.execute(query, (seq,)):  # noqa: B007, B020
+        if kind == CHANGE:
+            learner.apply(packing.from_bytes(change))
+        elif kind != EXPIRY:
+            learner.learn(_record(learner, row), reward)
+    return seq
 
 
 class StoreLedger:
@@ -72,7 +110,9 @@ class StoreLedger:
             last_id, last_seq = self._sql.execute(_LATEST).fetchone()
             self.next_id = 0 if last_id is None else last_id + 1
             if last_seq is not None and last_seq > self._seq:
-                self._catch_up()
+                began = time.perf_counter()
+                self._seq = catch_up(self._sql, self.learner, self._seq)
+                self._debt += time.perf_counter() - began
             self._touched = False
             if self._wanted is not None:
                 self._refuse_differences(self._wanted)
@@ -105,17 +145,9 @@ class StoreLedger:
             content = packing.pack(saving.export_settings(setup))
             self._sql.execute("INSERT INTO settings VALUES (?)", (content,))
         try:
-            setup, policy = stored_setup(self._sql, path, setup.policy), setup.policy
+            self.learner, self._seq, self._oldest = load_learner(self._sql, path, setup.policy)
         except saving.NeedsPolicy as error:
             raise ValueError(f"{path} was created with another policy: {error}") from None
-        row = self._sql.execute("SELECT seq, oldest, content FROM snapshots").fetchone()
-        if row is None:
-            self._seq, self._oldest, self.learner = 0, 0, Learner(setup)
-        else:
-            content = packing.unpack(row[2], f"the snapshot in {path}")
-            with saving.refusing_damage(path):
-                self.learner = saving.import_learner(content, setup, policy)
-            self._seq, self._oldest = row[:2]
         self._stale, self._debt, self._deadline = False, 0.0, 0.0
 
     def _refuse_differences(self, wanted: Setup) -> None:
@@ -125,30 +157,15 @@ class StoreLedger:
                 "Use the same settings, Agent.open, or a new store warm-started from this one"
             )
 
-    def _record(self, row: Any) -> Open:
-        id, action, probability, allowed, full_support, context, ticket = row
-        space = self.learner.space
-        action = read_action(action, bool(space.dimension) and not isinstance(space, Paths))
-        decision = Decision(id, action, probability, space.measure, bool(full_support), read_allowed(allowed))
-        return decision, read_context(context), ticket
-
-    def _catch_up(self) -> None:
-        query = f"""SELECT e.seq, e.kind, e.reward, e.change, {_COLUMNS} FROM events e
-            LEFT JOIN decisions d ON d.id = e.decision WHERE e.seq > ? ORDER BY e.seq"""
-        began = time.perf_counter()
-        for seq, kind, reward, change, *row in self._sql.execute(query, (self._seq,)):
-            if kind == CHANGE:
-                self.learner.apply(packing.from_bytes(change))
-            elif kind != EXPIRY:
-                self.learner.learn(self._record(row), reward)
-            self._seq = seq
-        self._debt += time.perf_counter() - began
-
-    def _append(self, kind: int, id: int | None, reward: float | None, change: bytes | None = None) -> None:
+    def _append(
+        self, kind: int, id: int | None, reward: float | None, change: bytes | None = None
+    ) -> None:
         self._touched = True
         self._seq += 1
         self._debt += _READ_SECONDS
-        self._sql.execute("INSERT INTO events VALUES (?, ?, ?, ?, ?)", (self._seq, kind, id, reward, change))
+        self._sql.execute(
+            "INSERT INTO events VALUES (?, ?, ?, ?, ?)", (self._seq, kind, id, reward, change)
+        )
 
     def _teach(self, record: Open, value: float) -> None:
         began = time.perf_counter()
@@ -164,7 +181,9 @@ class StoreLedger:
             return
         if len(content) < self._sql.getlimit(sqlite3.SQLITE_LIMIT_LENGTH) - 1000:
             self._sql.execute("DELETE FROM snapshots")
-            self._sql.execute("INSERT INTO snapshots VALUES (?, ?, ?)", (self._seq, self._oldest, content))
+            self._sql.execute(
+                "INSERT INTO snapshots VALUES (?, ?, ?)", (self._seq, self._oldest, content)
+            )
         self._debt, self._patience = 0.0, max(_REPLAY_SECONDS, 10 * (time.perf_counter() - began))
 
     def add(self, record: Open) -> None:
@@ -187,9 +206,11 @@ class StoreLedger:
             self._oldest, self._deadline = row[1], row[0] + setup.timeout
             if now < self._deadline:
                 return
-            self._append(EXPIRY if setup.default_reward is None else DEFAULT, row[1], setup.default_reward)
+            self._append(
+                EXPIRY if setup.default_reward is None else DEFAULT, row[1], setup.default_reward
+            )
             if setup.default_reward is not None:
-                self._teach(self._record(row[1:]), setup.default_reward)
+                self._teach(_record(self.learner, row[1:]), setup.default_reward)
         self._oldest, self._deadline = self.next_id, now + setup.timeout
 
     def _find(self, id: int, value: float, given: Decision | None) -> Open | Outcome:
@@ -201,7 +222,7 @@ class StoreLedger:
             raise conflict(id, row[1], value)
         if row[0] is not None:
             return "repeated" if row[0] == REWARD else "expired"
-        record = self._record(row[2:])
+        record = _record(self.learner, row[2:])
         if given is not None:
             check_same(given, record[0])
         return record
@@ -226,7 +247,10 @@ class StoreLedger:
 
     def open_decisions(self) -> list[tuple[Open, float]]:
         query = f"SELECT d.time, {_COLUMNS} FROM {_JOINED} WHERE d.id >= ? AND e.seq IS NULL ORDER BY d.id"
-        return [(self._record(row[1:]), row[0]) for row in self._sql.execute(query, (self._oldest,))]
+        return [
+            (_record(self.learner, row[1:]), row[0])
+            for row in self._sql.execute(query, (self._oldest,))
+        ]
 
     def recent_rewards(self) -> list[dict[int, float]]:
         query = "SELECT decision, reward FROM events WHERE kind = ? ORDER BY seq DESC LIMIT ?"

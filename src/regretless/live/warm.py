@@ -13,12 +13,6 @@ _CHUNK = 20_000
 _RUN = 128
 
 
-def match_actions(log: Log, space: Finite) -> Any:
-    """Return the index in `space` of each of the log's actions, or -1. "3" matches 3."""
-    spelt = {str(name): arm for arm, name in enumerate(space.actions)}
-    return np.array([space.arms.get(name, spelt.get(str(name), -1)) for name in log.actions])
-
-
 def warm_changes(log: Log, learner: Learner) -> list[dict[str, Any]]:
     """Check every row before any is learnt, and return them as changes for `Learner.apply`."""
     if not isinstance(log, Log):
@@ -26,10 +20,12 @@ def warm_changes(log: Log, learner: Learner) -> list[dict[str, Any]]:
     space, values = learner.space, learner.task.sign * log.rewards
     used = np.ones(len(log), bool) if log.teachable is None else log.teachable.copy()
     if learner.task.losses and not log.losses:
-        raise ValueError("the agent takes losses, and the log has rewards; read it with losses=True")
+        raise ValueError(
+            "the agent takes losses, and the log has rewards; read it with losses=True"
+        )
     actions = log.chosen
     if isinstance(space, Finite):
-        arms = match_actions(log, space)[log.taken] if log.space.size else np.full(len(log), -1)
+        arms = space.match(log.actions)[log.taken] if log.space.size else np.full(len(log), -1)
         used &= arms >= 0
         actions = [space.actions[arm] for arm in arms.tolist()]
         shares = np.bincount(arms + 1)[arms + 1] / len(log)

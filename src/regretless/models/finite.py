@@ -84,7 +84,9 @@ class FiniteClass(ModelClass):
             errors=zeros(models),
             weights=zeros(models),
             alive=np.arange(models),
-            v=variables(alive=models, variance=variance or (self.sigma or span / 2) ** 2, least=0.0),
+            v=variables(
+                alive=models, variance=variance or (self.sigma or span / 2) ** 2, least=0.0
+            ),
             # The table gives the scale, so no reward is taken for a spike.
             scale=start_scale((low, low + span)),
             menu=menu,
@@ -203,7 +205,9 @@ class Posterior(NamedTuple):
         elif self.stated > 0.0:
             v.variance = max(self.stated, v.least / (rounds + 4.0 * math.sqrt(rounds) + 8.0))
         else:
-            v.variance = (v.least + self.scale.width() ** 2 / 8.0) / (0.5 + rounds * rounds / (rounds + 2.0))
+            v.variance = (v.least + self.scale.width() ** 2 / 8.0) / (
+                0.5 + rounds * rounds / (rounds + 2.0)
+            )
         alive, rate = 0, 0.5 / v.variance
         for model in range(len(errors)):
             excess = rate * (errors[model] - v.least)

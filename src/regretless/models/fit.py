@@ -171,7 +171,9 @@ class Fit(NamedTuple):
         for sweep in range(sweeps + 1):
             precision = (prior.precision.T / self.strengths[prior.groups]).T
             if self.ridge:
-                precision = self.ridge * (prior.precision if precision.ndim == 2 else np.ones(len(precision)))
+                precision = self.ridge * (
+                    prior.precision if precision.ndim == 2 else np.ones(len(precision))
+                )
             matrix = np.diag(precision) if precision.ndim == 1 else precision
             last = sweep == sweeps
             if last:
@@ -181,7 +183,9 @@ class Fit(NamedTuple):
             freedom, energy, residual, volume = 0.0, 0.0, total, 0.0
             for block, (x, y), gram in zip(tried, data, grams, strict=True):
                 moment = y @ x
-                weights, upper, log_det = _solve((x.T @ x if gram is None else gram) + matrix, moment)
+                weights, upper, log_det = _solve(
+                    (x.T @ x if gram is None else gram) + matrix, moment
+                )
                 residual -= weights @ moment
                 if last:
                     self.weights[block], self.factor[block] = weights, _pack(upper)

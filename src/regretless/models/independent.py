@@ -169,8 +169,12 @@ class ArmPosteriors(NamedTuple):
         scores: Floats = self.arms.scores
         if self.v.binary:
             for arm in range(len(scores)):
-                up = gamma(split(turn.key, 2 * arm + 1), self.successes[arm], self.success_steps[arm])
-                down = gamma(split(turn.key, 2 * arm + 2), self.failures[arm], self.failure_steps[arm])
+                up = gamma(
+                    split(turn.key, 2 * arm + 1), self.successes[arm], self.success_steps[arm]
+                )
+                down = gamma(
+                    split(turn.key, 2 * arm + 2), self.failures[arm], self.failure_steps[arm]
+                )
                 scores[arm] = up / down  # The odds rank the arms as the Beta draws would.
         else:
             errors = self.gaussian(turn)

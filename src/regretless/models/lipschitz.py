@@ -57,7 +57,9 @@ class Lipschitz(ModelClass):
             level = 2 * math.log(2 * len(points) * use.horizon / use.delta)
         means = start_means(task, use.exploration or 1.0, menu)
         slack = self.constant * (cdist(points, points) + radius)
-        return Envelope(means, menu, means.scale, slack, zeros(len(points)), self.sigma or 0.0, level)
+        return Envelope(
+            means, menu, means.scale, slack, zeros(len(points)), self.sigma or 0.0, level
+        )
 
 
 @kernels_like(Model)
@@ -84,7 +86,10 @@ class Envelope(NamedTuple):
         fill(scores, 1e200)
         for cell in range(len(scores)):
             if cells.pulls[cell] > 0.0:
-                bound, slack = cells.means[cell] + width * cells.inverse_roots[cell], self.slack[cell]
+                bound, slack = (
+                    cells.means[cell] + width * cells.inverse_roots[cell],
+                    self.slack[cell],
+                )
                 for other in range(len(scores)):
                     scores[other] = -larger(-scores[other], -bound - slack[other])
         return scores

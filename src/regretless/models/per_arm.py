@@ -165,7 +165,12 @@ class ArmRegressions(NamedTuple):
             z = basis.expand_all(rows.contexts)[:, 1 + bumps :]
             basis.place(z, need, root, _BUMP_WIDTH)
         features = basis.expand_all(rows.contexts)
-        prior = Prior(basis.precision(), basis.groups(), np.array([0.1, 1e-3, 1e-2]), most=_MOST_SIGNAL if bumps else 1e6)
+        prior = Prior(
+            basis.precision(),
+            basis.groups(),
+            np.array([0.1, 1e-3, 1e-2]),
+            most=_MOST_SIGNAL if bumps else 1e6,
+        )
         fit.refit(features, rows.rewards, rows.weights, rows.arms, prior, guesses)
         if bumps:
             self.visits[:] = 0.0

@@ -46,7 +46,9 @@ class Regressor(ModelClass):
         menu, actions = grid_menu(task.space), None
         if isinstance(task.space, Vectors | Box):
             table = task.space.features if isinstance(task.space, Vectors) else menu.centres
-            actions = (table - table.mean(axis=0)) / np.where(np.ptp(table, axis=0), table.std(axis=0), 1)
+            actions = (table - table.mean(axis=0)) / np.where(
+                np.ptp(table, axis=0), table.std(axis=0), 1
+            )
         basis = start_basis(task.features)
         return OwnRegression(self.regressor, actions, task.scale(), menu, basis, [], {}, {})
 
@@ -65,7 +67,9 @@ class OwnRegression(NamedTuple):
 
     def _inputs(self, contexts: Any, arms: Any) -> Floats:
         basis: Basis = self.basis
-        z = basis.expand_all(np.array(contexts).reshape(len(contexts), -1))[:, min(1, len(basis.centre)) :]
+        z = basis.expand_all(np.array(contexts).reshape(len(contexts), -1))[
+            :, min(1, len(basis.centre)) :
+        ]
         if self.actions is None:
             return z
         return np.hstack([np.broadcast_to(z, (len(arms), z.shape[1])), self.actions[arms]])
@@ -73,7 +77,11 @@ class OwnRegression(NamedTuple):
     def _fresh(self) -> Any:
         regressor = copy.deepcopy(self.template)
         if hasattr(regressor, "get_params"):  # Seeded, so that a rebuilt copy is the same.
-            unset = [k for k, v in regressor.get_params().items() if k.endswith("random_state") and v is None]
+            unset = [
+                k
+                for k, v in regressor.get_params().items()
+                if k.endswith("random_state") and v is None
+            ]
             regressor.set_params(**dict.fromkeys(unset, 0))
         return regressor
 
@@ -129,7 +137,9 @@ class OwnRegression(NamedTuple):
         scores = self.estimate(turn)
         if self.actions is None:
             pulls = np.array([len(self.rows.get(arm, ())) for arm in range(len(scores))])
-            scores += optimism * self.scale.deviation() / np.sqrt(1 + pulls / len(self.basis.vector))
+            scores += (
+                optimism * self.scale.deviation() / np.sqrt(1 + pulls / len(self.basis.vector))
+            )
         return scores
 
     def greed(self, arms: int) -> float:
@@ -139,7 +149,9 @@ class OwnRegression(NamedTuple):
         return float(self.menu.finest())
 
     def update(self, turn: Turn, arm: int, reward: float) -> bool:
-        self._record(turn.context.copy(), int(self.menu.entry(turn, arm)), self.scale.observe(reward))
+        self._record(
+            turn.context.copy(), int(self.menu.entry(turn, arm)), self.scale.observe(reward)
+        )
         return False
 
     def export(self) -> Any:

@@ -126,7 +126,9 @@ class EdgeRegression(NamedTuple):
     def with_bonus(self, width: float) -> Floats:
         scores = self.score(self.fit.weights[0], self.scores)
         for arm in range(self.menu.v.listed * (width > 0.0)):
-            scores[arm] += width * math.sqrt(self.fit.variance(0, self.describe(self.menu.route(arm))))
+            scores[arm] += width * math.sqrt(
+                self.fit.variance(0, self.describe(self.menu.route(arm)))
+            )
         return scores
 
     def upper(self, turn: Turn) -> Floats:

@@ -247,7 +247,11 @@ class SharedRegression(NamedTuple):
     def refit(self, rows: Rows) -> None:
         """Rescale, follow the play with cells and landmarks, and pick the best bump width."""
         fit, context = self.fit, self.context
-        points = (rows.points - self.menu.corner) / self.menu.sides if self.moves else self.table[rows.arms]
+        points = (
+            (rows.points - self.menu.corner) / self.menu.sides
+            if self.moves
+            else self.table[rows.arms]
+        )
         guesses = rows.rewards
         if fit.logistic:
             guesses = fit.v.offset + self.design(rows, points) @ fit.weights[0]

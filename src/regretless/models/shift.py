@@ -129,7 +129,9 @@ class ShiftedCurve(NamedTuple):
         position = 0.25 + 0.5 * (action - shift)
         _curve_features(x[:_KNOTS], position)
         _curve_features(x[_KNOTS:_CURVE], action)
-        rise = _curve(weights[:_KNOTS], position + 0.005) - _curve(weights[:_KNOTS], position - 0.005)
+        rise = _curve(weights[:_KNOTS], position + 0.005) - _curve(
+            weights[:_KNOTS], position - 0.005
+        )
         slope = -50.0 * rise / (self.fit.v.guess or 1.0)
         for j in range(len(context)):
             x[_CURVE + 2 * j], x[_CURVE + 2 * j + 1] = context[j], slope * context[j]
@@ -188,7 +190,9 @@ class ShiftedCurve(NamedTuple):
         groups = (2 + 2 * self.basis.groups()[:, None] + [0, 1]).ravel()
         groups = np.concatenate([np.repeat([0, 1], [_KNOTS, _TILT]), groups])
         least = np.array([1.0, 1e-3, 1.0, 1e-3, 1e-2, 0.3, 1e-2, 1.0])
-        return Prior(block_diag(smooth(_KNOTS, 10.0), smooth(_TILT, 0.01), pairs), groups, least, 1e4)
+        return Prior(
+            block_diag(smooth(_KNOTS, 10.0), smooth(_TILT, 0.01), pairs), groups, least, 1e4
+        )
 
 
 @entry

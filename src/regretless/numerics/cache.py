@@ -23,14 +23,19 @@ _WITHOUT_KERNELS = {"cli", "formats", "report", "studies"}
 
 
 @functools.cache
-def folder() -> Path:
-    """Return where this version of the sources keeps its compiled code."""
-    digest = hashlib.sha256(f"{sys.version} {numba.__version__}".encode())
+def fingerprint() -> str:
+    """Return a digest of the sources that can change a number."""
+    digest = hashlib.sha256()
     for source in sorted(_PACKAGE.glob("*/**/*.py")):
         if source.relative_to(_PACKAGE).parts[0] not in _WITHOUT_KERNELS:
             digest.update(source.read_bytes())
+    return digest.hexdigest()[:20]
+
+
+def folder() -> Path:
+    """Return where this version of the sources keeps its compiled code."""
     root = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("regretless")
-    return Path(root) / digest.hexdigest()[:20]
+    return Path(root) / f"{fingerprint()}-{sys.implementation.cache_tag}-numba-{numba.__version__}"
 
 
 def _classes(kind: Any) -> Iterator[type]:

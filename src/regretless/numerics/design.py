@@ -22,7 +22,9 @@ def affine_basis(points: Floats) -> Floats:
 
 
 @kernel
-def _reweigh(z: Floats, arm: int, change: float, inverse: Floats, norms: Floats, work: Floats) -> None:
+def _reweigh(
+    z: Floats, arm: int, change: float, inverse: Floats, norms: Floats, work: Floats
+) -> None:
     """Add to an arm's mass in the inverse moment matrix and in every arm's squared norm."""
     for i in range(len(inverse)):
         work[i] = dot(inverse[i], z[arm])

@@ -53,7 +53,12 @@ class Game(NamedTuple):
 
     def payoff(self, row: int, column: int) -> float:
         mean = self.table[row, column]
-        return float(self.offsets[column] + self.best[row] - mean - self.v.gamma * (mean - self.estimate[column]) ** 2)
+        return float(
+            self.offsets[column]
+            + self.best[row]
+            - mean
+            - self.v.gamma * (mean - self.estimate[column]) ** 2
+        )
 
     def lean(self, rows: Ints, weights: Floats) -> None:
         """Make the adversary put most of its mass on a posterior, by setting `offsets`.
@@ -107,7 +112,9 @@ class Game(NamedTuple):
 
         rows, columns = self.rivals[: self.v.rivals], np.flatnonzero(self.estimate > -np.inf)
         means = self.table[np.ix_(rows, columns)]
-        payoffs = self.best[rows, None] - means - self.v.gamma * (means - self.estimate[columns]) ** 2
+        payoffs = (
+            self.best[rows, None] - means - self.v.gamma * (means - self.estimate[columns]) ** 2
+        )
         payoffs += self.offsets[columns]
         payoffs /= np.abs(payoffs).max() or 1.0
         solution = linprog(
@@ -152,7 +159,9 @@ def start_game(table: Floats, transposed: Floats) -> Game:
         q=zeros(models),
         rows=zeros(models, dtype=np.int64),
         columns=zeros(actions, dtype=np.int64),
-        v=variables(gamma=0.0, lower=0.0, upper=0.0, rivals=models, rows=0, columns=0, stuck=0, rescued=0),
+        v=variables(
+            gamma=0.0, lower=0.0, upper=0.0, rivals=models, rows=0, columns=0, stuck=0, rescued=0
+        ),
         row_values=zeros(models),
         column_values=zeros(actions),
         marks=zeros(max(models, actions), dtype=np.bool_),
@@ -176,7 +185,9 @@ def certify(game: Game) -> None:
                 values[i] -= weight * (means[i] + gamma * (means[i] - estimate) ** 2)
         else:
             for i in range(len(rivals)):
-                values[i] -= weight * (means[rivals[i]] + gamma * (means[rivals[i]] - estimate) ** 2)
+                values[i] -= weight * (
+                    means[rivals[i]] + gamma * (means[rivals[i]] - estimate) ** 2
+                )
     v.upper = highest(values)
     values = game.column_values
     fill(values, 0.0)

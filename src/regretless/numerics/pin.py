@@ -12,7 +12,15 @@ import numba
 import numpy as np
 from numba.core import types
 from numba.core.registry import cpu_target
-from numba.extending import NativeValue, intrinsic, lower_builtin, models, register_model, type_callable, unbox
+from numba.extending import (
+    NativeValue,
+    intrinsic,
+    lower_builtin,
+    models,
+    register_model,
+    type_callable,
+    unbox,
+)
 
 from regretless.numerics.jit import is_compiled, quick_entry
 

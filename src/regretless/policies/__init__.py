@@ -3,9 +3,12 @@
 from regretless.policies import mirror
 from regretless.policies.adversarial.adaptive import Adaptive
 from regretless.policies.adversarial.broad_omd import BroadOMD
+from regretless.policies.adversarial.discounted_ucb import DiscountedUCB
 from regretless.policies.adversarial.exp3 import Exp3
 from regretless.policies.adversarial.minority_omd import MinorityOMD
 from regretless.policies.adversarial.recency_omd import RecencyOMD
+from regretless.policies.adversarial.scrible import Scrible
+from regretless.policies.adversarial.tracking import Tracking
 from regretless.policies.adversarial.tsallis_inf import TsallisINF
 from regretless.policies.own import Ticket
 from regretless.policies.policy import Policy
@@ -23,14 +26,17 @@ __all__ = [
     "UCB",
     "Adaptive",
     "BroadOMD",
+    "DiscountedUCB",
     "EpsilonGreedy",
     "Exp3",
     "MinorityOMD",
     "Policy",
     "RecencyOMD",
+    "Scrible",
     "SquareCB",
     "Thompson",
     "Ticket",
+    "Tracking",
     "TsallisINF",
     "Uniform",
     "mirror",

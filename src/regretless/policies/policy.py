@@ -31,6 +31,10 @@ class Policy(Settings):
         """Return whether contexts would make any difference."""
         return False
 
+    def measure(self, task: Task) -> str:
+        """Return whether its probabilities are a "mass" or a "density"."""
+        return task.space.measure
+
     def covers(self, task: Task) -> bool:
         """Return whether every allowed action has a chance in every round."""
         return False

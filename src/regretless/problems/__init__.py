@@ -4,9 +4,31 @@ from regretless.problems.adversaries import Adversary, LowerBound
 from regretless.problems.arms import Bernoulli, Gaussian, Table
 from regretless.problems.curves import Dosing, Pricing
 from regretless.problems.linear import Contextual, InformativeArm, RandomLinear
+from regretless.problems.linear_losses import LinearLosses, LinearSequence
 from regretless.problems.routing import Routing
 from regretless.problems.sequences import Sequence
 from regretless.problems.structured import CheatingCode, Needle, ReLU, Structured
 from regretless.problems.supervised import Classification, Regression
 
-__all__ = ["Adversary", "Bernoulli", "CheatingCode", "Classification", "Contextual", "Dosing", "Gaussian", "InformativeArm", "LowerBound", "Needle", "Pricing", "RandomLinear", "ReLU", "Regression", "Routing", "Sequence", "Structured", "Table"]
+__all__ = [
+    "Adversary",
+    "Bernoulli",
+    "CheatingCode",
+    "Classification",
+    "Contextual",
+    "Dosing",
+    "Gaussian",
+    "InformativeArm",
+    "LinearLosses",
+    "LinearSequence",
+    "LowerBound",
+    "Needle",
+    "Pricing",
+    "RandomLinear",
+    "ReLU",
+    "Regression",
+    "Routing",
+    "Sequence",
+    "Structured",
+    "Table",
+]

@@ -107,7 +107,9 @@ class _Reacting(World):
         losses = self._losses(len(self._played), self._played, self._rng)
         losses = as_floats(losses, "the adversary's losses", 1)
         if losses.shape != self._behind.shape:
-            raise ValueError(f"the adversary gave {len(losses)} losses for {len(self._behind)} arms")
+            raise ValueError(
+                f"the adversary gave {len(losses)} losses for {len(self._behind)} arms"
+            )
         self._played.append(int(arm))
         self._behind += losses - losses.min()
         return -losses[arm], losses[arm] - losses.min()

@@ -47,7 +47,11 @@ class Curve(Problem):
             arms = Arms(steps**space.dimension) if steps else None
             points = _grid(space.corner, space.sides, steps)
             patients = getattr(self, "patients", False)
-            run = variables(best=_peak(curve, space), tolerance=1.0), zeros(2 * patients), zeros(space.dimension)
+            run = (
+                variables(best=_peak(curve, space), tolerance=1.0),
+                zeros(2 * patients),
+                zeros(space.dimension),
+            )
             world = Surface(curve, points, *run, this.sigma)
             return Instance(Task(arms or space, 2 * patients), world)
 
@@ -192,6 +196,10 @@ class Interpolated(NamedTuple):
 
     def mean(self, price: Floats) -> float:
         last = len(self.values) - 1
-        place = min(max((price[0] - self.low) / (self.high - self.low) * (last + 1) - 0.5, 0.0), last)
+        place = min(
+            max((price[0] - self.low) / (self.high - self.low) * (last + 1) - 0.5, 0.0), last
+        )
         left = min(int(place), last - 1)
-        return float(self.values[left] + (place - left) * (self.values[left + 1] - self.values[left]))
+        return float(
+            self.values[left] + (place - left) * (self.values[left + 1] - self.values[left])
+        )

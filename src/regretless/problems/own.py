@@ -49,7 +49,9 @@ class OwnProblem(Problem):
 def as_problem(problem: Any) -> Problem:
     if isinstance(problem, Problem):
         return problem
-    if isinstance(problem, type) or not all(hasattr(problem, n) for n in ("space", "means", "reward")):
+    if isinstance(problem, type) or not all(
+        hasattr(problem, n) for n in ("space", "means", "reward")
+    ):
         raise TypeError(
             f"a {type(problem).__name__} is not a problem; use one such as "
             "rl.problems.Table(values), or an object with space, means and reward"

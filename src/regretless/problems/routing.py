@@ -75,7 +75,9 @@ class Routing(Problem):
             space = Paths(shown, *pairs[rng.integers(len(pairs))])
             delays = graph.lengths * rng.uniform(1, 2, len(graph.lengths))
             best = float(self.distances(delays, space.ends[0])[space.ends[1]])
-            return Instance(Task(space, losses=True), Network(delays, zeros(0), best, self.noise * best))
+            return Instance(
+                Task(space, losses=True), Network(delays, zeros(0), best, self.noise * best)
+            )
 
         return draw
 

@@ -31,7 +31,11 @@ class FromClass(Problem):
         task = Task(Arms(table.shape[1]), losses=getattr(self, "losses", False))
 
         def draw(rng: np.random.Generator) -> Instance:
-            means = table[rng.integers(len(table)) if truth is None else truth] if np.ndim(truth) == 0 else truth
+            means = (
+                table[rng.integers(len(table)) if truth is None else truth]
+                if np.ndim(truth) == 0
+                else truth
+            )
             return table_instances(task, means, noise=GAUSSIAN, spread=this.sigma)(rng)
 
         return draw

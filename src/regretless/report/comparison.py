@@ -78,7 +78,14 @@ class Comparison:
             return with_error(values.mean(), standard_error(values))
 
         drifts = self.drifts()
-        header = ["policy", "mean loss" if self.losses else "mean reward", "regret", "5%", "50%", "95%"]
+        header = [
+            "policy",
+            "mean loss" if self.losses else "mean reward",
+            "regret",
+            "5%",
+            "50%",
+            "95%",
+        ]
         rows = []
         for name in self.ranking():
             regret = self.curves[name][:, -1]

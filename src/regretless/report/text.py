@@ -59,7 +59,9 @@ class Text(str):
         text = super().__new__(cls, "\n\n".join(block for block in blocks if block))
 
         def tags(name: str, items: Sequence[str]) -> str:
-            return "".join(f"<{name}>{html.escape(item)}</{name}>" for item in items if item or name != "p")
+            return "".join(
+                f"<{name}>{html.escape(item)}</{name}>" for item in items if item or name != "p"
+            )
 
         body = "".join(f"<tr>{tags('td', row)}</tr>" for row in rows)
         grid = f"<table><thead><tr>{tags('th', header)}</tr></thead><tbody>{body}</tbody></table>"

@@ -1,6 +1,7 @@
 """`simulate`: several policies, many runs, the same luck."""
 
 import contextlib
+import dataclasses
 import os
 import sys
 import threading
@@ -79,6 +80,9 @@ class Job:
             "batch": plan.batch,
         }
 
+    def only(self, name: str) -> "Job":
+        return dataclasses.replace(self, policies={name: self.policies[name]})
+
     def result(self, blocks: dict[str, list[Block]]) -> Result:
         return Result.gather(blocks, self.plan.checkpoints, self.first.task, self.settings())
 
@@ -96,7 +100,9 @@ def prepare(
     problem = as_problem(problem)
     if horizon is None and problem.horizon is None:
         raise ValueError(f"{type(problem).__name__} has no length of its own; give a horizon")
-    horizon = as_count(problem.horizon if horizon is None else horizon, "horizon", 1, limits.HORIZON)
+    horizon = as_count(
+        problem.horizon if horizon is None else horizon, "horizon", 1, limits.HORIZON
+    )
     runs = as_count(runs, "runs", 1, limits.RUNS)
     seed = random.root(None) >> 1 if seed is None else as_count(seed, "seed", 0, 2**63 - 1)
     plan = Plan(
@@ -155,7 +161,7 @@ def run_jobs(
         stack.callback(stopping.set)
         # Enough blocks to even out the load, and few enough that each is worth sending.
         pieces = 1 if workers == 1 and not executor else max(8 * workers, 32 * bool(executor))
-        pieces = -(-pieces // min(len(jobs), 8))
+        pieces = -(-pieces // min(len(jobs) or 1, 8))
         started: list[tuple[Job, dict[str, list[Any]]]] = []
         for job in jobs:
             if not executor:

@@ -81,7 +81,11 @@ def play(state: Any, world: Any, run: Run, stop: int) -> int:
             if run.batch == 1 or t % run.batch == 0:
                 released = t - run.delay
             if len(run.arms) > 1:  # The reward must wait its turn.
-                run.arms[head], run.probabilities[head], run.rewards[head] = arm, probability, reward
+                run.arms[head], run.probabilities[head], run.rewards[head] = (
+                    arm,
+                    probability,
+                    reward,
+                )
                 head = head + 1 if head + 1 < len(run.arms) else 0
                 continue
         else:

@@ -2,8 +2,8 @@
 
 import io
 import json
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -31,6 +31,8 @@ class Result:
     share of each of `actions` between those rounds, over all runs.
     """
 
+    BY_POLICY: ClassVar = ("curves", "tracking_curves", "mean_reward", "shares", "diagnostics")
+
     rounds: Ints
     curves: dict[str, Floats]
     tracking_curves: dict[str, Floats]
@@ -49,13 +51,23 @@ class Result:
         result = cls(rounds, {}, {}, {}, {}, {}, actions, task.losses, settings)
         for name, group in blocks.items():
             curves = np.concatenate([block.curves for block in group])
-            result.curves[name], result.tracking_curves[name] = curves[..., 0], curves[..., 1]
+            result.curves[name], result.tracking_curves[name] = np.moveaxis(curves, 2, 0).copy()
             result.mean_reward[name] = np.concatenate([b.rewards for b in group]) / rounds[-1]
             pulls = np.sum([block.pulls for block in group], axis=0)
             result.shares[name] = pulls / (np.diff(rounds, prepend=0)[:, None] * len(curves))
             reports = [report for block in group for report in block.diagnostics]
             result.diagnostics[name] = {k: np.array([r[k] for r in reports]) for k in reports[0]}
         return result
+
+    @classmethod
+    def merge(cls, results: list["Result"]) -> "Result":
+        """Join the results of different policies on the same problem and settings."""
+        joined: dict[str, Any] = {
+            name: {k: v for result in results for k, v in getattr(result, name).items()}
+            for name in cls.BY_POLICY
+        }
+        policies = {k: v for result in results for k, v in result.settings["policies"].items()}
+        return replace(results[0], **joined, settings=results[0].settings | {"policies": policies})
 
     @property
     def regret(self) -> dict[str, Floats]:
@@ -151,11 +163,7 @@ class Result:
 
     def save(self, path: PathLike) -> None:
         """Write `to_frame` as Parquet."""
-        if not str(path).lower().endswith(".parquet"):
-            raise ValueError(f"results are saved as Parquet; name the file *.parquet, not {path}")
-        buffer = io.BytesIO()
-        self.to_frame().write_parquet(buffer)
-        write_atomically(path, buffer.getvalue())
+        save_frame(self.to_frame(), path)
 
     def __repr__(self) -> str:
         return str(self.summary())
@@ -164,3 +172,15 @@ class Result:
         from regretless.report import page
 
         return page.fragment(self.comparison())
+
+
+def check_parquet(path: PathLike) -> None:
+    if not str(path).lower().endswith(".parquet"):
+        raise ValueError(f"results are saved as Parquet; name the file *.parquet, not {path}")
+
+
+def save_frame(frame: "pl.DataFrame", path: PathLike) -> None:
+    check_parquet(path)
+    buffer = io.BytesIO()
+    frame.write_parquet(buffer)
+    write_atomically(path, buffer.getvalue())

@@ -1,7 +1,8 @@
 """Action spaces."""
 
 from regretless.spaces.arms import Vectors
+from regretless.spaces.bodies import Ball, Polytope, Simplex
 from regretless.spaces.box import Box, Interval
 from regretless.spaces.paths import Paths
 
-__all__ = ["Box", "Interval", "Paths", "Vectors"]
+__all__ = ["Ball", "Box", "Interval", "Paths", "Polytope", "Simplex", "Vectors"]

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from regretless.base import limits
-from regretless.base.arrays import Floats, as_count, as_floats
+from regretless.base.arrays import Floats, Ints, as_count, as_floats
 from regretless.base.settings import unknown
 from regretless.spaces.space import Space
 
@@ -29,7 +29,9 @@ def _checked(name: Any) -> Any:
     if isinstance(name, tuple):
         return tuple(map(_checked, name))
     finite = isinstance(name, float) and math.isfinite(name)
-    if not (finite or isinstance(name, str | None) or (isinstance(name, int) and abs(name) < 2**63)):
+    if not (
+        finite or isinstance(name, str | None) or (isinstance(name, int) and abs(name) < 2**63)
+    ):
         raise TypeError(f"an action must be a string, a number or a tuple of them, not {name!r}")
     return name
 
@@ -75,6 +77,11 @@ class Finite(Space):
             return self.arms[action]
         except (KeyError, TypeError):
             raise unknown("action", action, self.actions[:1000]) from None
+
+    def match(self, names: Iterable[Any]) -> Ints:
+        """Return the index of each name from a file, where "3" and 3 are alike, or -1."""
+        spelt = {str(name): arm for arm, name in enumerate(self.actions)}
+        return np.array([self.arms.get(name, spelt.get(str(name), -1)) for name in names], np.int64)
 
     def locate(self, action: Any) -> tuple[int, Floats]:
         return self.arm(action), _NO_POINT

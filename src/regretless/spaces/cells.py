@@ -57,7 +57,9 @@ class CellMenu(NamedTuple):
 
     def labels(self, space: Space) -> list[Any]:
         """Return each cell's lowest and highest corner. Runs in Python."""
-        ends = [self.corner + self.sides * (self.centres + side * self.widths) for side in (-0.5, 0.5)]
+        ends = [
+            self.corner + self.sides * (self.centres + side * self.widths) for side in (-0.5, 0.5)
+        ]
         if isinstance(space, Interval):
             return list(zip(ends[0][:, 0].tolist(), ends[1][:, 0].tolist(), strict=True))
         return list(zip(map(tuple, ends[0].tolist()), map(tuple, ends[1].tolist()), strict=True))
@@ -96,7 +98,9 @@ def free_menu(box: Box, cells: int) -> CellMenu:
     """Return a menu of any number of cells, for `refine` to lay out."""
     shape = (cells, box.dimension)
     volume = math.prod(box.sides.tolist())
-    menu = CellMenu(np.zeros(shape), np.zeros(shape), np.zeros(cells), box.corner, box.sides, volume)
+    menu = CellMenu(
+        np.zeros(shape), np.zeros(shape), np.zeros(cells), box.corner, box.sides, volume
+    )
     menu.refine(np.zeros((0, box.dimension)))
     return menu
 

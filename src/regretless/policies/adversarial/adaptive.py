@@ -10,9 +10,13 @@ class Adaptive(Composed):
 
     Optimistic follow-the-regularised-leader with a log barrier. Each arm's rate follows its own
     prediction errors, so exploration is cheap when losses are steady, small or slow to change.
+    A rarely played arm that does surprisingly well gets a trial.
     """
 
     def compose(self, task: Task) -> mirror.MirrorDescent:
         return mirror.MirrorDescent(
-            mirror.LogBarrier(), mirror.PerArmRates(), mirror.MovingAverage()
+            mirror.LogBarrier(),
+            mirror.PerArmRates(7.0),
+            mirror.MovingAverage(0.08),
+            sampler=mirror.Challenger(),
         )

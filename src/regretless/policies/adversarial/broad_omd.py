@@ -57,7 +57,10 @@ class BroadOMD(Composed):
         if self.adapt_to == "small-loss":
             return {"schedule": self._rate(mirror.Doubling(horizon, small_loss=True))}
         if self.adapt_to == "total-path":
-            return {"schedule": self._rate(mirror.Doubling(horizon)), "predictor": mirror.LastLoss()}
+            return {
+                "schedule": self._rate(mirror.Doubling(horizon)),
+                "predictor": mirror.LastLoss(),
+            }
         if self.adapt_to == "variance":
             rate = min(SAFE_RATE, math.sqrt(task.space.size * log / (6 * variation)))
             return {

@@ -170,6 +170,7 @@ class Descent(NamedTuple):
                     probability = (probability - turn.notes[_EACH]) / (1.0 - turn.notes[_SHARE])
         error = loss - self.estimator.baseline(it, arm)
         feedback = Feedback(arm, loss, error, probability, explored, turn.key)
+        self.sampler.record(it, feedback)
         step = 0.0
         if not (explored or stale):
             step = error / probability + self.correction.penalty(it, feedback)

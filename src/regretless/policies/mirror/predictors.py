@@ -57,9 +57,8 @@ class MovingAverage(NamedTuple):
     def observe(self, it: Iterate, feedback: Feedback) -> None:
         arm = feedback.arm
         it.pulls[arm] += 1.0
-        it.prediction[arm] += (feedback.loss - it.prediction[arm]) * larger(
-            1.0 / it.pulls[arm], self.step
-        )
+        weight = larger(1.0 / it.pulls[arm], self.step)
+        it.prediction[arm] += weight * (feedback.loss - it.prediction[arm])
 
 
 @part(Predictor)

@@ -2,14 +2,19 @@
 
 from typing import NamedTuple
 
-from regretless.base.arrays import Floats
-from regretless.policies.mirror.iterate import Iterate, part
+from regretless.base.arrays import Floats, Ints
+from regretless.numerics.state import Vars, variables
+from regretless.numerics.vectors import copy, dot, multiply
+from regretless.policies.mirror.iterate import Feedback, Iterate, part
 
 
 class Sampler:
     def tilt(self, it: Iterate, weights: Floats) -> Floats:
         """Return the weights to draw from: those given, or `it.tilted`."""
         return weights
+
+    def record(self, it: Iterate, feedback: Feedback) -> None:
+        """Take note of a loss, before the other parts do."""
 
     def exploration(self, it: Iterate) -> float:
         """Return the share of rounds that pick an arm uniformly."""
@@ -66,3 +71,45 @@ class RecencyBias(NamedTuple):
             moved += part
         tilted[anchor] += moved
         return tilted
+
+
+@part(Sampler)
+class Challenger(NamedTuple):
+    """Gives a `share` of the rounds to an outsider that has just done surprisingly well.
+
+    It keeps them while its `credit`, what it has saved against the predicted loss of the weights,
+    stays positive. A rarely played arm that has improved is otherwise measured through huge
+    importance weights, and can stay unnoticed. `v` is state, which `start` fills.
+    """
+
+    share: float = 0.25
+    deviations: float = 2.1
+    most_credit: float = 2.5
+    v: Vars = None
+
+    def start(self, arms: int) -> "Challenger":
+        return self._replace(v=variables(arm=-1, credit=0.0))
+
+    def record(self, it: Iterate, feedback: Feedback) -> None:
+        v, arm, error = self.v, feedback.arm, feedback.error
+        if v.arm < 0 and it.weights[arm] < self.share and it.pulls[arm] >= 4.0:
+            if error < 0.0 and error * error * it.pulls[arm] > self.deviations**2 * it.energy[arm]:
+                v.arm, v.credit = arm, 0.0
+        if arm == v.arm:
+            saved = dot(it.weights, it.prediction) - feedback.loss
+            v.credit = min(v.credit + saved, self.most_credit)
+            if v.credit <= 0.0 or it.weights[arm] >= self.share:
+                v.arm = -1
+
+    def tilt(self, it: Iterate, weights: Floats) -> Floats:
+        arm = self.v.arm
+        if not (0 <= arm < len(weights) and weights[arm] > 0.0):
+            return weights
+        tilted: Floats = it.tilted
+        copy(tilted, weights)
+        multiply(tilted, 1.0 - self.share)
+        tilted[arm] += self.share
+        return tilted
+
+    def rearrange(self, kept: Ints) -> None:
+        self.v.arm = -1

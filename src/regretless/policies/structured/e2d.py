@@ -43,7 +43,9 @@ class E2D(Rule):
         unrelated = isinstance(model, ArmMeans | ArmRegressions)
         if theory and gamma is None:
             if self.horizon is None:
-                raise ValueError("E2D(tuning='theory') also needs: gamma, or horizon and reward_range")
+                raise ValueError(
+                    "E2D(tuning='theory') also needs: gamma, or horizon and reward_range"
+                )
             self.needs_for_theory(task)
             # The game's value is at most rank / (4 gamma).
             rank = len(model.menu.volumes) - 1

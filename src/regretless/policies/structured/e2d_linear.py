@@ -16,7 +16,9 @@ from regretless.spaces.space import Turn
 def start_sampled(model: Any, gamma: float | None, gap: float | None) -> "SampledGame":
     rows, columns = model.rivals.shape
     game = start_game(model.rivals, zeros(columns, rows))
-    return SampledGame(model, variables(spent=0.0), game, full(rows, 1 / rows), gamma or 0.0, gap or 0.0)
+    return SampledGame(
+        model, variables(spent=0.0), game, full(rows, 1 / rows), gamma or 0.0, gap or 0.0
+    )
 
 
 @kernels
@@ -96,7 +98,9 @@ class LogDetDesign(NamedTuple):
             turn.mix_uniform(1.0, out)
         estimates = turn.bar(self.model.estimate(turn))
         slack = 0.05 * len(self.work)
-        log_det_design(self.z, estimates, self.gamma, slack, out, self.inverse, self.norms, self.work)
+        log_det_design(
+            self.z, estimates, self.gamma, slack, out, self.inverse, self.norms, self.work
+        )
         multiply(out, 1.0 / total(out))
         return True
 

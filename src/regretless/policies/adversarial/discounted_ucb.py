@@ -1,0 +1,61 @@
+"""Discounted UCB."""
+
+import math
+from typing import Any, NamedTuple
+
+from regretless.base.arrays import Floats
+from regretless.base.settings import Chance, Positive
+from regretless.models.model import Model
+from regretless.numerics.jit import kernels_like
+from regretless.numerics.scale import Scale
+from regretless.numerics.state import PerArm, Scratch, zeros
+from regretless.numerics.vectors import larger, total
+from regretless.policies.index import HighestIndex
+from regretless.policies.policy import Policy
+from regretless.spaces.menu import arm_menu
+from regretless.spaces.space import Task, Turn
+
+# The count of an untried arm, and the least that discounting leaves.
+_NO_PULLS = 1e-100
+
+
+class DiscountedUCB(Policy):
+    """UCB on discounted counts; the baseline for drift, which needs tuning to the problem.
+
+    Each round multiplies every arm's count n by `discount`. The index is the discounted mean plus
+    `exploration` times sqrt(ln(1 + sum n) / n), in units of the reward range.
+    """
+
+    discount: Chance = 0.995
+    exploration: Positive = 0.1
+
+    def start(self, task: Task) -> Any:
+        arms = self.needs_arms(task)
+        state = zeros(arms) + _NO_PULLS, zeros(arms), task.scale(), arm_menu(arms), zeros(arms)
+        return HighestIndex(DiscountedMeans(*state, self.discount, self.exploration))
+
+
+@kernels_like(Model)
+class DiscountedMeans(NamedTuple):
+    pulls: PerArm
+    means: PerArm
+    scale: Scale
+    menu: Any
+    scores: Scratch
+    discount: float
+    exploration: float
+
+    def upper(self, turn: Turn) -> Floats:
+        level = math.sqrt(math.log1p(larger(total(self.pulls), 1.0)))
+        level *= self.exploration * self.scale.width()
+        scores: Floats = self.scores
+        for arm in range(len(scores)):
+            scores[arm] = self.means[arm] + level / math.sqrt(self.pulls[arm])
+        return scores
+
+    def update(self, turn: Turn, arm: int, reward: float) -> bool:
+        for other in range(len(self.pulls)):
+            self.pulls[other] = larger(self.pulls[other] * self.discount, _NO_PULLS)
+        self.pulls[arm] += 1.0
+        self.means[arm] += (self.scale.observe(reward) - self.means[arm]) / self.pulls[arm]
+        return False
