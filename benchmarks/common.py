@@ -7,6 +7,8 @@ import time
 
 import numpy as np
 
+import regretless as rl
+from regretless.report import text
 from regretless.report.text import Text, number
 
 
@@ -53,3 +55,13 @@ def child(*arguments, env=None, cwd=None):
     output, _, last = done.stdout.rstrip().rpartition("\n")
     wall, megabytes = map(float, last.split())
     return wall, megabytes, output
+
+
+def regret(problem, policy, horizon=None, runs=20, measure="regret", **options):
+    """Return each run's regret, on a seed that no default was chosen on."""
+    result = rl.simulate(problem, {"p": policy}, horizon, runs, seed=2027, **options)
+    return getattr(result, measure)["p"]
+
+
+def with_error(values):
+    return text.with_error(np.mean(values), np.std(values, ddof=1) / math.sqrt(len(values)))

@@ -109,18 +109,27 @@ def live(data):
             action = policy.select_action(rng=rng)
             policy.update(action=action, reward=1.0 if u < chances[action] else 0.0)
 
+    def with_ids(name, arms):
+        import gittins
+
+        state, chances = gittins.create(bits=8, horizon=3600.0), means(arms).tolist()
+        candidates, context = [(str(arm), {}) for arm in range(arms)], {}
+        for u in luck:
+            record = gittins.decide(state, context, candidates, 0.0, "")
+            gittins.learn(state, record.decision_id, 1.0 if u < chances[record.chosen] else 0.0, 0.0)
+
     rows = []
-    for name in ("UCB", "Thompson", "Exp3"):
+    for name, other in (("UCB", peer), ("Thompson", peer), ("Exp3", peer), ("EpsilonGreedy", with_ids)):
         for arms in SIZES:
-            pair = [lambda step=step, n=name, k=arms: step(n, k) for step in (agent, peer)]
+            pair = [lambda step=step, n=name, k=arms: step(n, k) for step in (agent, other)]
             mine, theirs = np.array(seconds(*pair, repeats=5)) * 1e6 / steps
             rows.append([f"{name}, {arms} arms", mine, theirs, theirs / mine])
-    show("One live step, µs", ["case", "ours", "pymab", "ratio"], rows)
-    target("live step over pymab, worst case", min(row[3] for row in rows), least=2)
+    show("One live step, µs (gittins for EpsilonGreedy)", ["case", "ours", "pymab", "ratio"], rows)
+    target("live step over pymab, worst case", min(row[3] for row in rows[:6]), least=2)
 
 
 def start_up(data):
-    billion = "import regretless as rl; rl.simulate(rl.problems.Bernoulli([.4, .5]), rl.UCB(), 10**7, 100)"
+    billion = "from regretless import *; simulate(problems.Bernoulli([.4, .5]), UCB(), 10**7, 100)"
     target("a billion rounds, MB", child("-c", billion)[1], most=500)
     with tempfile.TemporaryDirectory() as folder:
         env = os.environ | {"NUMBA_CACHE_DIR": folder}

@@ -63,7 +63,7 @@ def eluder_dimension(
     hunt = _Hunt(table, floor, references[0], time_limit)
     # A model is never its own witness.
     uppers = np.full(len(references), min(table.shape[1], len(table) - (not np.ndim(reference))))
-    # Quick guesses for every reference come first, so that the exact searches start from a high bar.
+    # Quick guesses for every reference come first, so that exact searches start from a high bar.
     for step in (hunt.guess, hunt.settle):
         for row, values in enumerate(references):
             if uppers[row] > hunt.length and (hunt.has_time() or (step == hunt.guess and not row)):
@@ -125,7 +125,7 @@ class _Hunt:
         return upper
 
     def settle(self, reference: Floats) -> int:
-        """Rule out ranges of thresholds at once, splitting those that might hold a longer sequence."""
+        """Rule out ranges of thresholds at once, splitting those that might do better."""
         thresholds = self._load(reference)
         self._search.ranked[:] = self._search.distances.argsort(axis=1)
         ranges = [(0, len(thresholds) - 1)] if len(thresholds) else []

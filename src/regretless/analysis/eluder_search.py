@@ -76,7 +76,7 @@ class Search(NamedTuple):
             fill(promise, -np.inf)
 
     def can_last(self, depth: int, need: int) -> bool:
-        """Return whether enough models could stay alive long enough, meeting their mildest actions."""
+        """Return whether enough models could live long enough, on their mildest actions."""
         counts, promise = self.counts, self.promise[depth]
         fill(counts, 0)
         for i in range(self.living[depth]):
@@ -96,7 +96,7 @@ class Search(NamedTuple):
         return True
 
     def match(self, depth: int, enough: int) -> int:
-        """Return the size of a largest matching of living models to unused actions, up to `enough`."""
+        """Match living models to unused actions, and return how many, up to `enough`."""
         owner, trail, queue = self.owner, self.trail, self.queue
         fill(owner, -1)
         fill(trail, -2)

@@ -8,7 +8,7 @@ import inspect
 import re
 import typing
 from collections.abc import Callable, Iterable
-from typing import Annotated, Any, ClassVar, Literal, Self, dataclass_transform
+from typing import Annotated, Any, ClassVar, Literal, Self, cast, dataclass_transform
 
 import msgspec
 import numpy as np
@@ -39,7 +39,7 @@ class Settings:
         register(cls)
 
     def __post_init__(self) -> None:
-        for name, hint in _hints(type(self)).items():
+        for name, hint in _hints(cast(Any, type(self))).items():
             self._set(name, _convert(type(self), name, getattr(self, name), hint))
         self.check()
 
@@ -76,7 +76,7 @@ def register(cls: type) -> None:
 
 
 @functools.cache
-def _hints(cls: type[Settings]) -> dict[str, Any]:
+def _hints(cls: Any) -> dict[str, Any]:
     hints = typing.get_type_hints(cls, include_extras=True)
     return {field.name: hints[field.name] for field in dataclasses.fields(cls)}
 

@@ -50,7 +50,8 @@ def analyze(
             [name, *map(number, row)] for name, row in sorted(arms.items(), key=lambda a: a[1][0])
         ]
         totals = [
-            f"Total path V1 {number(s.total_path)}, maximum path Vinf {number(s.max_path)}, gap {number(s.gap)}.",
+            f"Total path V1 {number(s.total_path)}, maximum path Vinf {number(s.max_path)}, "
+            f"gap {number(s.gap)}.",
             f"Taking each round's best would lose {number(s.tracking_loss)}.",
         ]
         bounds = [
@@ -64,7 +65,7 @@ def analyze(
         first = Text(
             f"{s.rounds:,} rounds.", ["action", "loss L", "variance Q", "path V"], rows, totals
         )
-        title = "Bounds on regret against the best action, which * marks:"
+        title = f"Bounds on regret against the best action, {names[s.best_arm]} (*):"
         return f"{first}\n\n{Text(title, ['policy', 'bound', 'here', 'kind'], bounds, closing)}"
 
     options.show(as_json, data, text)

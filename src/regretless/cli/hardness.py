@@ -17,7 +17,7 @@ _DELTA = 0.05
 
 
 def _finish(rows: list[dict[str, Any]], name: str, what: str, plot: Path | None) -> dict[str, Any]:
-    """Draw a sweep if asked, and return the JSON: the value with the best bound, and all of them."""
+    """Draw a sweep if asked, and return the row with the best bound, plus all rows."""
     if plot is not None:
         import numpy as np
 
@@ -96,7 +96,8 @@ def dec(
     best = _finish(rows, "gamma", "Decision-estimation coefficient", plot)
     likeliest = sorted(best["distribution"].items(), key=lambda item: -item[1])[:8]
     notes = [
-        f"E2D's regret in {horizon:,} rounds is at most T dec + 2 gamma range^2 ln(models / {_DELTA}), "
+        f"E2D's regret in {horizon:,} rounds is at most "
+        f"T dec + 2 gamma range^2 ln(models / {_DELTA}), "
         "with the whole class's dec, if rewards stay within the table's range.",
         f"At gamma {number(best['gamma'])} it plays mostly: "
         + ", ".join(f"{n} {p:.1%}" for n, p in likeliest),
@@ -131,7 +132,8 @@ def eluder(
 
     names, table = options.read_arms(models, reading, columns)
     span = float(table.max() - table.min()) or 1.0
-    epsilons, rows = epsilon or [span / 2**power for power in range(7, 0, -1)], []
+    epsilons = epsilon or [span / 2**power for power in range(7, 0, -1)]
+    rows: list[dict[str, Any]] = []
     for value in epsilons:
         found = analysis.eluder_dimension(table, value, reference, time_limit / len(epsilons))
         rate = (
@@ -156,9 +158,11 @@ def eluder(
         )
     best = _finish(rows, "epsilon", "Eluder dimension", plot)
     notes = [
-        f"UCB's regret in {horizon:,} rounds is of order range sqrt(dimension T ln(models / {_DELTA})) "
+        f"UCB's regret in {horizon:,} rounds is of order "
+        f"range sqrt(dimension T ln(models / {_DELTA})) "
         "+ epsilon T. That is a rate: it leaves out constants.",
-        f"A witness at epsilon {number(best['epsilon'])}: {', '.join(best['witness']['actions'][:40]) or 'none needed'}",
+        f"A witness at epsilon {number(best['epsilon'])}: "
+        + (", ".join(best["witness"]["actions"][:40]) or "none needed"),
     ]
     if any(row["lower"] < row["upper"] for row in rows):
         notes.append("Where the bounds differ the search ran out of time; see --time-limit.")

@@ -8,7 +8,7 @@ import numpy as np
 from regretless.base.arrays import Floats, Ints
 from regretless.features.encoder import FLAG
 from regretless.numerics.jit import entry, kernels
-from regretless.numerics.state import Scratch, Vars, variables, zeros
+from regretless.numerics.state import Scratch, Vars, full, variables, zeros
 from regretless.numerics.vectors import copy, exp, fill, log, total
 
 CONSTANT, BUMPS, LINEAR = range(3)
@@ -173,8 +173,8 @@ def start_basis(columns: int, bumps: int = 0, squash: bool = False, raw: bool = 
     directions = min(columns, _MOST_DIRECTIONS) if bumps else 0
     return Basis(
         centre=zeros(columns),
-        inverse=zeros(columns) + raw,
-        gain=zeros(columns) + 1.0,
+        inverse=full(columns, raw),
+        gain=full(columns, 1.0),
         tally=zeros(columns, 3),
         metric=zeros(directions, columns),
         landmarks=zeros(directions, bumps),
@@ -194,7 +194,7 @@ def _expand_all(basis: Basis, raws: Floats, out: Floats) -> None:
 def _spread(
     points: Floats, need: Floats, luck: Floats, nearest: Floats, work: Floats, out: Floats
 ) -> int:
-    """Pick columns of `points` as k-means++ seeds them. Return how many distinct ones there were."""
+    """Pick columns of `points` as k-means++ seeds them. Return how many were distinct."""
     for m in range(len(luck)):
         for i in range(len(work)):
             work[i] = need[i] * nearest[i]

@@ -46,7 +46,7 @@ class Encoder:
         self._blank: list[float] = []
         # While all columns are numbers, a dict with exactly these keys needs no lookups.
         self._plain: tuple[str, ...] | None = None
-        self._pack = struct.Struct("").pack_into
+        self._pack: Any = None
         # The first array's length, which is known before anything has been admitted.
         self._expected = length
         for column in columns:
@@ -79,11 +79,14 @@ class Encoder:
                 pass  # Not all numbers this time.
         flat: dict[str, Any] = {}
         _flatten(context, "", flat, 0)
+        limits.check(len(flat), limits.FEATURES, "features")
         if flat and (length := self.length or self._expected):
             raise ValueError(f"contexts so far were arrays of {length} numbers, not dicts")
         return flat or None
 
     def _array(self, context: Any) -> Floats | None:
+        if getattr(context, "size", 0) > limits.FEATURES:
+            limits.check(context.size, limits.FEATURES, "features")
         try:
             array = np.array(context, dtype=np.float64)
         except (TypeError, ValueError):
@@ -222,7 +225,7 @@ def _flatten(context: Any, prefix: str, flat: dict[str, Any], depth: int) -> Non
         elif isinstance(value, str):
             flat[key] = str(value)
         elif isinstance(value, numbers.Real | np.bool_ | Decimal):
-            if abs(value) > _MOST:  # type: ignore[operator,arg-type]
+            if abs(value) > _MOST:  # type: ignore[operator]
                 raise ValueError(f"the context's {key!r} is {value}; use None for a missing value")
             if value == value:
                 flat[key] = float(value)

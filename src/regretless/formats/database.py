@@ -27,7 +27,8 @@ SCHEMA = (
         id INTEGER PRIMARY KEY, time REAL NOT NULL, action TEXT NOT NULL, probability REAL,
         allowed TEXT, full_support INTEGER NOT NULL, context TEXT, ticket BLOB NOT NULL)""",
     """CREATE TABLE events (
-        seq INTEGER PRIMARY KEY, kind INTEGER NOT NULL, decision INTEGER, reward REAL, change BLOB)""",
+        seq INTEGER PRIMARY KEY, kind INTEGER NOT NULL, decision INTEGER, reward REAL,
+        change BLOB)""",
     "CREATE UNIQUE INDEX one_outcome ON events (decision)",
     "CREATE TABLE snapshots (seq INTEGER NOT NULL, oldest INTEGER NOT NULL, content BLOB NOT NULL)",
     f"PRAGMA application_id = {_APPLICATION}",

@@ -81,8 +81,8 @@ class Log:
         if self.contexts is None:
             return iter([None] * len(self))
         if hasattr(self.contexts, "iter_rows"):
-            return iter(self.contexts.iter_rows(named=True))
-        return iter(as_rows(self.contexts))
+            return (row for row in self.contexts.iter_rows(named=True))
+        return (row for row in as_rows(self.contexts))
 
     def fingerprints(self, length: int) -> Any:
         """Return a hash of every run of `length` rows' actions and rewards."""

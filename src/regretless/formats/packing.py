@@ -16,7 +16,10 @@ MAGIC = b"regretless agent\n"
 VERSION = 1
 _HEADER = struct.Struct("<HIQ")
 _ARRAY = 1
-_DTYPES = {np.dtype(code).str for code in "? i1 u1 <i2 <u2 <i4 <u4 <i8 <u8 <f4 <f8".split()}
+_DTYPES = {
+    np.dtype(code).str
+    for code in ["?", "i1", "u1", "<i2", "<u2", "<i4", "<u4", "<i8", "<u8", "<f4", "<f8"]
+}
 
 
 def _encode(value: Any) -> Any:

@@ -41,7 +41,8 @@ def read_log(
     `Interval`, or a `Box` with a list of action columns, if the probabilities are densities.
 
     `format` is "table", "store", "vw" or "dsjson", and is usually clear from the file. Other
-    keywords (`separator`, `decimal`, `encoding`, `skip`, `header`, `sheet`) settle an ambiguous one.
+    keywords (`separator`, `decimal`, `encoding`, `skip`, `header`, `sheet`) settle an
+    ambiguous table.
     """
     options, space = Reading(**reading), None if actions is None else as_space(actions)
     if format is None:

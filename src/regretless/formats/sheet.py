@@ -14,13 +14,15 @@ from regretless.base.settings import unknown
 
 _MISSING = ["na", "n/a", "nan", "null", "?", "#n/a"]
 _INDEX_NAME = re.compile(
-    r"unnamed: \d+|__index_level_\d+__|#|no\.?|(.*[ _.])?(index|idx|id|row|round|step|trial|iteration|"
+    r"unnamed: \d+|__index_level_\d+__|#|no\.?|"
+    r"(.*[ _.])?(index|idx|id|row|round|step|trial|iteration|"
     r"time|timestamp|ts|date|datetime|datum|day|hour|minute|week|month|year|period|epoch)|t|model",
     re.IGNORECASE,
 )
 _DATE = (
     r"^(\d{4}[-/.]\d{1,2}([-/.]\d{1,2})|\d{4}-\d\d$|\d{1,2}[-/.]\d{1,2}[-/.]\d{2,4}|\d{1,2}:\d\d"
-    r"|(\w+,? )?\d{1,2}\.?[- ][[:alpha:]]{3,9}\.?[- ]\d{2,4}|(\w+,? )?[[:alpha:]]{3,9}\.? \d{1,2},? \d{4})"
+    r"|(\w+,? )?\d{1,2}\.?[- ][[:alpha:]]{3,9}\.?[- ]\d{2,4}"
+    r"|(\w+,? )?[[:alpha:]]{3,9}\.? \d{1,2},? \d{4})"
 )
 _GROUPING = r"[ \u00a0\u202f'’]"  # noqa: RUF001
 
@@ -94,7 +96,7 @@ class Sheet:
     def parse(self, columns: list[str]) -> dict[str, pl.Series]:
         """Return columns as numbers, with null where a cell is empty or not a number."""
         blank = pl.Series([None] * len(self.frame), dtype=pl.Float64)
-        parsed = {c: self._plain[c] if c in self._plain else blank for c in columns}
+        parsed = {c: self._plain.get_column(c, default=blank) for c in columns}
         text = [c for c in columns if self.frame[c].dtype == pl.String]
         odd = [c for c in text if parsed[c].null_count() > self.frame[c].null_count()]
         if text and (odd or self.separator == ";" or self.decimal == ","):
@@ -154,8 +156,8 @@ class Sheet:
         if values.null_count() > len(values) / 2:
             if cells.dtype != pl.String or cells.null_count() == len(cells):
                 return False
-            dated = cells.drop_nulls().head(100).str.contains(_DATE).mean()
-            return dated > 0.9 or ((named or first) and cells.n_unique() == len(cells))  # type: ignore[operator]
+            dated = cells.drop_nulls().head(100).str.contains(_DATE).to_numpy().mean()
+            return bool(dated > 0.9) or ((named or first) and cells.n_unique() == len(cells))
         numbers = values.drop_nulls().to_numpy()
         steps, whole = np.diff(numbers), bool((numbers % 1 == 0).all())
         ordered = bool((steps > 0).all() or (steps < 0).all())
@@ -173,9 +175,10 @@ class Sheet:
                 for c, values in parsed.items()
                 if self.is_index(c, values) or self._is_clock(c, values)
             ]
+            skipped += [c for c in parsed if c not in skipped and self._is_remark(c)]
             columns = [c for c in parsed if c not in skipped]
             if skipped:
-                self.notes.append(f"Not used, as an index or a time: {', '.join(skipped)}.")
+                self.notes.append(f"Not used, as an index, a time or text: {', '.join(skipped)}.")
         label = str(self.frame[-1, 0]).casefold()
         if label in ("total", "totals", "sum", "mean", "average"):
             self.notes.append(f"Not used: the last row, which is a {label}.")
@@ -187,6 +190,13 @@ class Sheet:
                 f"{columns}; see --separator and --columns"
             )
         return columns, self.numbers(columns, "; choose the actions' columns with --columns")
+
+    def _is_remark(self, column: str) -> bool:
+        """Return whether a column holds words, and no digit that could be a misspelt number."""
+        cells = self.frame[column].drop_nulls()
+        if cells.dtype != pl.String or cells.str.contains(r"\d").any():
+            return False
+        return not cells.str.to_lowercase().is_in([*_MISSING, "inf", "-inf"]).all()
 
     def _is_clock(self, column: str, values: pl.Series) -> bool:
         """Return whether a column is named like an index and holds no measurements."""
@@ -210,7 +220,7 @@ class Sheet:
                 if values.null_count() > cells.null_count():
                     present &= ~cells.str.to_lowercase().is_in(_MISSING)
                 odd = present & values.is_null()
-                if odd.any() and odd.sum() <= 0.05 * present.sum() and values.n_unique() > 12:
+                if odd.any() and 20 * odd.sum() <= present.sum() and values.n_unique() > 12:
                     raise self._refuse(column, odd.arg_max(), "; leave a missing value empty")
                 cells = cells if odd.any() else values
             if cells.dtype.is_float() and cells.is_infinite().any():

@@ -1,4 +1,4 @@
-"""How decisions are written in a store's rows. Actions and contexts are JSON, so SQL can read them."""
+"""A store's actions and contexts, which are JSON so that SQL can read them."""
 
 from typing import Any
 

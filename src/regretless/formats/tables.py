@@ -131,7 +131,7 @@ def _delimited(name: str, reading: Reading) -> tuple[pl.DataFrame, str]:
     width = 1 + max(map(len, csv.reader(sample, delimiter=separator)))
     limits.check(width - 1, limits.COLUMNS, f"columns in {name}")
     limits.check((width - 1) * text.count("\n"), limits.TABLE_CELLS, f"cells in {name}")
-    # A first line of full width fixes the shape, and its spare column catches rows that are too long.
+    # A first line of full width fixes the shape. Its spare column catches long rows.
     body = text.split("\n", reading.skip)[-1]
     padded = separator.join(map(str, range(width))) + "\n" * (1 + reading.skip) + body
     options: dict[str, Any] = {"infer_schema": False, "truncate_ragged_lines": True}
@@ -143,7 +143,10 @@ def _spreadsheet(name: str, reading: Reading) -> pl.DataFrame:
 
     try:
         book = CalamineWorkbook.from_path(name)
-        sheets = {title: book.get_sheet_by_name(title) for title in book.sheet_names}
+        sheets = {
+            title: book.get_sheet_by_name(title, load_merged_cells=False)
+            for title in book.sheet_names
+        }
     except CalamineError as error:
         raise ValueError(f"cannot read {name}: {error}") from None
     filled = [title for title, sheet in sheets.items() if sheet.height > 0]

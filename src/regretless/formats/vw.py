@@ -258,7 +258,7 @@ def _name_actions(rows: list[_Row], space: Any) -> Any:
     names = dict.fromkeys(name for offered in offers for name in offered)
     if len(names) > _MOST_NAMED or any(len(set(offered)) < len(offered) for offered in offers):
         offers = [list(range(len(offered))) for offered in offers]
-        names = dict.fromkeys(max(offers, key=len))
+        names = dict.fromkeys(range(max(map(len, offers))))
     for row, offered in zip(rows, offers, strict=True):
         row.action, row.offered = offered[row.action], offered
     return space or Arms(list(names))

@@ -65,7 +65,8 @@ class Agent:
     def _attach(self, ledger: MemoryLedger | StoreLedger) -> Self:
         setup = ledger.learner.setup
         self._ledger, self._guard, self._timed = ledger, ledger.guard, setup.timeout is not None
-        self._low, self._high = setup.reward_range or (-limits.MAGNITUDE, limits.MAGNITUDE)
+        bounds: tuple[float, float] = setup.reward_range or (-limits.MAGNITUDE, limits.MAGNITUDE)
+        self._low, self._high = bounds
         return self
 
     def decide(
@@ -237,7 +238,7 @@ class Agent:
             self._ledger.change({"add": as_name(action), "features": features})
 
     def remove_action(self, action: Any) -> None:
-        """Remove an action. Rewards for its open decisions are still accepted, and teach nothing."""
+        """Remove an action. Rewards for its open decisions are accepted, and teach nothing."""
         with self._guard:
             self._ledger.change({"remove": as_name(action)})
 
@@ -296,13 +297,10 @@ class Agent:
         with saving.refusing_damage(name):
             setup = saving.import_settings(content["settings"], policy)
             ledger = MemoryLedger(saving.import_learner(content["learner"], setup, policy))
-            opened = [
-                (
-                    (Decision(int(id), as_name(action), *rest, as_name(allowed)), context, ticket),
-                    time,
-                )
-                for (id, action, *rest, allowed), context, ticket, time in content["open"]
-            ]
+            opened = []
+            for (id, action, chance, measure, support, allowed), *rest, time in content["open"]:
+                decision = Decision(id, as_name(action), chance, measure, support, as_name(allowed))
+                opened.append(((decision, rest[0], rest[1]), float(time)))
             ledger.restore(int(content["next_id"]), opened, content["recent"])
         return cls.__new__(cls)._attach(ledger)
 

@@ -39,6 +39,7 @@ class Learner:
         self._floor_key = random.stream(setup.key, 0, random.FLOOR)
         task = task or setup.task()
         self._reads = setup.policy.reads_contexts(task)
+        self._untried = self._reads and not task.features
         self._install(policy or setup.policy.resolve(task), task)
 
     def _install(self, policy: Any, task: Task, desk: Desk | None = None) -> None:
@@ -49,7 +50,7 @@ class Learner:
         self._floor, self._sign, self._size = self.setup.floor, task.sign, task.space.size
         self._covers = bool(self._floor) or policy.covers(task)
         self.measure = policy.measure(task)
-        self._ticket = memoryview(self.desk.ticket).cast("B") if len(self.desk.ticket) else None
+        self._ticket = self.desk.ticket.data.cast("B") if len(self.desk.ticket) else None
 
     def _desk(self, policy: Any, task: Task) -> Desk:
         self.setup.check_floor(task.space)
@@ -77,6 +78,9 @@ class Learner:
         desk = self.desk
         if allowed is not None or self.task.features:
             allowed = self.pose(context, allowed)
+        if context is not None and self._untried:
+            self._widened(len(context))  # Refuses now what would fail when the reward comes.
+            self._untried = False
         arm, probability = desk.choose(id, allowed is not None)
         while arm < 0:
             maintain(desk.state)
@@ -154,19 +158,26 @@ class Learner:
 
     def _admit(self, context: Snapshot) -> None:
         """Give the model room for a context's new features."""
+        columns, length = len(self.encoder.columns), self.encoder.length
         self.encoder.admit(context)
-        width, old = self.encoder.width, self.desk
-        if width > self.task.features:
-            first = not self.task.features
-            task = dataclasses.replace(self.task, features=width + (0 if first else _SPARE_COLUMNS))
-            policy = self.setup.policy.resolve(task) if first else self.policy
-            desk = self._desk(policy, task)
-            if first and self.rewards and hasattr(old.state, "model"):
-                self._recall(old, desk)
+        if self.encoder.width > self.task.features:
+            try:
+                policy, task, desk = self._widened(self.encoder.width)
+            except BaseException:
+                self.encoder = Encoder(self.encoder.columns[:columns], length)
+                raise
+            if self.rewards and not self.task.features and hasattr(self.desk.state, "model"):
+                self._recall(self.desk, desk)
             elif self.rewards:
-                carry_over(old.state, desk.state)
+                carry_over(self.desk.state, desk.state)
             self._install(policy, task, desk)
         self.encoder.encode(context, self.desk.context)
+
+    def _widened(self, width: int) -> tuple[Any, Task, Desk]:
+        first = not self.task.features
+        task = dataclasses.replace(self.task, features=width + (0 if first else _SPARE_COLUMNS))
+        policy = self.setup.policy.resolve(task) if first else self.policy
+        return policy, task, self._desk(policy, task)
 
     def _recall(self, old: Desk, new: Desk) -> None:
         """Pass on what was learnt without contexts to a model of another shape, as examples."""

@@ -19,6 +19,8 @@ from regretless.spaces.paths import Paths
 
 _COLUMNS = "d.id, d.action, d.probability, d.allowed, d.full_support, d.context, d.ticket"
 _JOINED = "decisions d LEFT JOIN events e ON e.decision = d.id"
+_OPEN = f"""SELECT d.time, {_COLUMNS} FROM {_JOINED}
+    WHERE d.id >= ? AND e.seq IS NULL ORDER BY d.id"""
 _LATEST = "SELECT (SELECT max(id) FROM decisions), (SELECT max(seq) FROM events)"
 # A snapshot is taken when replaying the events since the last would take about this long.
 _REPLAY_SECONDS = 0.2
@@ -200,9 +202,7 @@ class StoreLedger:
         setup, now = self.learner.setup, time.time()
         if setup.timeout is None or now < self._deadline:
             return
-        query = f"""SELECT d.time, {_COLUMNS} FROM {_JOINED}
-            WHERE d.id >= ? AND e.seq IS NULL ORDER BY d.id LIMIT 1"""
-        while row := self._sql.execute(query, (self._oldest,)).fetchone():
+        while row := self._sql.execute(f"{_OPEN} LIMIT 1", (self._oldest,)).fetchone():
             self._oldest, self._deadline = row[1], row[0] + setup.timeout
             if now < self._deadline:
                 return
@@ -246,10 +246,9 @@ class StoreLedger:
         self._debt += time.perf_counter() - began
 
     def open_decisions(self) -> list[tuple[Open, float]]:
-        query = f"SELECT d.time, {_COLUMNS} FROM {_JOINED} WHERE d.id >= ? AND e.seq IS NULL ORDER BY d.id"
         return [
             (_record(self.learner, row[1:]), row[0])
-            for row in self._sql.execute(query, (self._oldest,))
+            for row in self._sql.execute(_OPEN, (self._oldest,))
         ]
 
     def recent_rewards(self) -> list[dict[int, float]]:

@@ -1,6 +1,7 @@
 """What models share whose actions' rewards are correlated, through one vector of weights."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -8,28 +9,29 @@ from regretless.base.arrays import Floats, Ints
 from regretless.models.fit import Fit
 from regretless.models.model import Model
 from regretless.numerics import ridge
+from regretless.numerics.jit import kernel
 from regretless.numerics.random import split
 from regretless.numerics.vectors import copy, fill, share_among_best
 from regretless.spaces.space import Turn
 
 
+@kernel
+def draw_thetas(model: Any, turn: Turn, count: int, with_mean: bool) -> Floats:
+    """Return draws from the posterior, after its mean if asked for."""
+    thetas: Floats = model.thetas[:count]
+    for row in range(count):
+        copy(thetas[row], model.fit.weights[0])
+    key = split(turn.key, -4)
+    ridge.perturb(model.fit.factor[0], model.fit.noise(), key, thetas[int(with_mean) :])
+    return thetas
+
+
 class Correlated(Model):
-    fit: Fit
-    thetas: Floats
     rivals: Floats
 
     def draw_rivals(self, turn: Turn, count: int, with_mean: bool) -> Floats:
         """Return the menu's rewards under each of `draw_thetas`, in the first rows of `rivals`."""
         raise NotImplementedError
-
-    def draw_thetas(self, turn: Turn, count: int, with_mean: bool) -> Floats:
-        """Return draws from the posterior, after its mean if asked for."""
-        thetas = self.thetas[:count]
-        for row in range(count):
-            copy(thetas[row], self.fit.weights[0])
-        key = split(turn.key, -4)
-        ridge.perturb(self.fit.factor[0], self.fit.noise(), key, thetas[int(with_mean) :])
-        return thetas
 
     def sample(self, turn: Turn) -> Floats:
         scores: Floats = self.draw_rivals(turn, 1, False)[0]

@@ -68,8 +68,8 @@ class FiniteClass(ModelClass):
                 f"the table has {arms} columns, but there are {len(menu.volumes)} actions; "
                 "it needs a row for each model and a column for each action"
             )
-        layout = self.layout(task.sign)
-        low, high = task.bounds or (layout[0].min(), layout[2].max())
+        table, transposed, best, best_arms = self.layout(task.sign)
+        low, high = task.bounds or (table.min(), best.max())
         span = float(high - low) or 1.0
         aggregates = self.oracle == "aggregating"
         if aggregates and task.bounds is None:
@@ -80,7 +80,10 @@ class FiniteClass(ModelClass):
             variance = (self.sigma or span) ** 2
         radius = math.log(models / use.delta) * (use.exploration or 1.0)
         model = Posterior(
-            *layout,
+            table,
+            transposed,
+            best,
+            best_arms,
             errors=zeros(models),
             weights=zeros(models),
             alive=np.arange(models),

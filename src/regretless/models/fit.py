@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from regretless.base import limits
 from regretless.base.arrays import Floats, Ints
 from regretless.models.model import Use
 from regretless.numerics import ridge
@@ -180,7 +181,8 @@ class Fit(NamedTuple):
                 _, empty, blank = _solve(matrix, np.zeros(len(matrix)))
                 self.weights[:], self.factor[:] = 0.0, _pack(empty)
                 self.ceiling[:] = self.factor[0, ridge.diagonal(len(matrix))]
-            freedom, energy, residual, volume = 0.0, 0.0, total, 0.0
+            freedom, energy = np.zeros((2, len(matrix)))
+            residual, volume = total, 0.0
             for block, (x, y), gram in zip(tried, data, grams, strict=True):
                 moment = y @ x
                 weights, upper, log_det = _solve(
@@ -200,8 +202,8 @@ class Fit(NamedTuple):
             if not last:
                 noise = 1.0 if self.logistic else self.sigma**2 or residual / rounds
                 size = len(self.strengths)
-                signal = np.bincount(prior.groups, energy, size) / noise  # type: ignore[arg-type]
-                ratio = (signal + 2) / (np.bincount(prior.groups, freedom, size) + 2)  # type: ignore[arg-type]
+                signal = np.bincount(prior.groups, energy, size) / noise
+                ratio = (signal + 2) / (np.bincount(prior.groups, freedom, size) + 2)
                 self.strengths[:] = np.clip(self.strengths * ratio, prior.least, prior.most)
         v.squares, v.rounds = residual, rounds
         self.updated[:] = self.scale.v.count
@@ -234,6 +236,9 @@ def start_fit(
     """`settings` is the model class, which has `ridge`, `sigma`, `half_life` and perhaps `link`."""
     low, high = task.bounds or ((-1.0, 0.0) if task.losses else (0.0, 1.0))
     penalty = settings.ridge or (1.0 if use.theory else 0.0)
+    limits.check(
+        4 * blocks * size * (size + 3), limits.STATE_BYTES, "bytes for these features and arms"
+    )
     fit = Fit(
         weights=zeros(blocks, size),
         factor=zeros(blocks, size * (size + 1) // 2),

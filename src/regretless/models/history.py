@@ -6,6 +6,7 @@ import numpy as np
 
 from regretless.base.arrays import Floats, Ints
 from regretless.numerics.jit import kernels
+from regretless.numerics.scale import Scale
 from regretless.numerics.state import Vars, variables, zeros
 from regretless.numerics.vectors import copy
 from regretless.spaces.space import Task, Turn
@@ -52,11 +53,13 @@ class History(NamedTuple):
     def is_due(self) -> bool:
         return bool(self.v.rows >= self.v.due)
 
-    def take(self) -> Rows:
+    def take(self, scale: Scale) -> Rows:
         """Return the rows for a refit, and schedule the next one. Runs in Python."""
         count = int(self.v.rows)
         stored = self.contexts, self.points, self.arms, self.rewards
-        kept = np.flatnonzero(self.arms[:count] >= 0)
+        # A reward outside the window is a spike that came too early to be recognised.
+        usual = (self.rewards[:count] >= scale.v.low) & (self.rewards[:count] <= scale.v.high)
+        kept = np.flatnonzero((self.arms[:count] >= 0) & usual)
         weights = 0.5 ** np.minimum((count - 1 - kept) / self.half_life, 200)
         rows = Rows._make([*(array[kept] for array in stored), weights])
         if count == len(self.arms):

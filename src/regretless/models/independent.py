@@ -120,13 +120,21 @@ class ArmMeans(NamedTuple):
         if not self.scale.declared:
             self.doubt[arm] = self.own_error(arm)
             rounds = int(self.scale.v.count)
-            if rounds & (rounds - 1) == 0:  # The overall mean has moved since the others' pulls.
-                for other in range(len(self.pulls)):
-                    if self.pulls[other] > 0.0:
-                        self.doubt[other] = self.own_error(other)
+            if rounds & (rounds - 1) == 0:
+                self.review()
+
+    def review(self) -> None:
+        """Catch up with the overall mean, and with a spike that came too early to be recognised."""
+        for arm in range(len(self.pulls)):
+            if self.pulls[arm] > 0.0:
+                inside = self.scale.confine(self.means[arm])
+                if abs(inside - self.means[arm]) > 1e-3 * self.scale.width():
+                    self.means[arm], self.totals[arm] = inside, inside * self.pulls[arm]
+                    self.squares[arm] = 0.0
+                self.doubt[arm] = self.own_error(arm)
 
     def own_error(self, arm: int) -> float:
-        behind = larger(self.scale.v.mean - self.means[arm], 0.0)
+        behind = larger(self.scale.v.average - self.means[arm], 0.0)
         variation = self.squares[arm] + min(self.pulls[arm], _UNLUCKY) * behind * behind
         return float(math.sqrt(larger(variation, 0.0)) / self.pulls[arm])
 

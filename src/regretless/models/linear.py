@@ -19,7 +19,7 @@ from regretless.spaces.paths import Paths
 from regretless.spaces.space import Task
 
 
-class Regression(ModelClass):
+class FeatureModel(ModelClass):
     """What `Linear`, `GLM` and `Kernel` share.
 
     On a list of actions each has its own regression on the context. On `Vectors`, `Interval` and
@@ -64,7 +64,7 @@ class Regression(ModelClass):
         return float(weights * math.log(horizon + 1))
 
 
-class Parametric(Regression):
+class Parametric(FeatureModel):
     """`basis` gives the curve's shape on an `Interval` or a `Box`: a table of features with a row
     for each of some equal cells. For an interval it may be a function of the position from 0 to 1.
 
@@ -97,7 +97,7 @@ class GLM(Parametric):
     link: Literal["logistic"] = "logistic"
 
 
-class Kernel(Regression):
+class Kernel(FeatureModel):
     """Smooth rewards: a sparse Gaussian process that learns which features matter.
 
     `landmarks` is the number of basis functions. By default it suits the size of the task.

@@ -148,7 +148,7 @@ class ArmRegressions(NamedTuple):
         """Rescale, move the landmarks to where the errors are, and fit afresh."""
         if not self.history.is_due():
             return
-        basis, fit, rows = self.basis, self.fit, self.history.take()
+        basis, fit, rows = self.basis, self.fit, self.history.take(self.scale)
         bumps = basis.landmarks.shape[1]
         guesses = rows.rewards
         if bumps or fit.logistic:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from regretless.base.arrays import Floats, Ints
-from regretless.models.correlated import Correlated, spanner
+from regretless.models.correlated import Correlated, draw_thetas, spanner
 from regretless.models.fit import Fit, Prior, start_fit
 from regretless.models.history import History, start_history
 from regretless.models.model import Use
@@ -94,7 +94,7 @@ class EdgeRegression(NamedTuple):
         return out
 
     def list_plausible(self, turn: Turn, count: int, with_mean: bool) -> Floats:
-        thetas = self.draw_thetas(turn, count, with_mean)
+        thetas = draw_thetas(self, turn, count, with_mean)
         self.menu.clear()
         for row in range(count):
             self.offer(thetas[row])
@@ -109,7 +109,7 @@ class EdgeRegression(NamedTuple):
 
     def odds(self, turn: Turn, out: Floats) -> None:
         """Like `Correlated.odds`, but each draw votes for the route that its own search found."""
-        thetas = self.draw_thetas(turn, len(self.thetas), False)
+        thetas = draw_thetas(self, turn, len(self.thetas), False)
         self.menu.clear()
         fill(out, 0.0)
         for row in range(len(thetas)):
@@ -123,9 +123,9 @@ class EdgeRegression(NamedTuple):
             x[1 + edge] = self.lengths[edge]
         return x
 
-    def with_bonus(self, width: float) -> Floats:
+    def with_bonus(self, width: float, entries: int) -> Floats:
         scores = self.score(self.fit.weights[0], self.scores)
-        for arm in range(self.menu.v.listed * (width > 0.0)):
+        for arm in range(entries):
             scores[arm] += width * math.sqrt(
                 self.fit.variance(0, self.describe(self.menu.route(arm)))
             )
@@ -134,14 +134,15 @@ class EdgeRegression(NamedTuple):
     def upper(self, turn: Turn) -> Floats:
         """Exact optimism over routes is NP-hard, so bound the best routes of some draws."""
         self.list_plausible(turn, len(self.thetas) // 2, True)
-        return self.with_bonus(self.fit.radius(0))
+        return self.with_bonus(self.fit.radius(0), self.menu.v.listed)
 
     def hopeful(self, turn: Turn, optimism: float) -> Floats:
-        self.list_plausible(turn, 2, True)
+        self.list_plausible(turn, 3, True)
+        plausible = self.menu.v.listed  # A variance is costly, so only these get optimism.
         for member in range(len(self.spanned)):
             if self.spanned_hops[member] > 0:
                 self.menu.offer_route(self.spanned[member][: self.spanned_hops[member]])
-        return self.with_bonus(0.0)
+        return self.with_bonus(2.0 * optimism * self.fit.noise(), plausible)
 
     def greed(self, arms: int) -> float:
         rounds = min(self.scale.v.count + 1.0, self.history.half_life)
@@ -170,13 +171,18 @@ class EdgeRegression(NamedTuple):
         """Refit, and find a spanner of the routes that are plausibly best. Runs in Python."""
         fit = self.fit
         if self.history.is_due():
-            rows = self.history.take()
+            rows = self.history.take(self.scale)
             x = rows.points * self.lengths
             features = np.column_stack([x.sum(axis=1), x])
             # Rewards above zero are read as a constant less the edges' costs.
             fit.v.offset = max(2.0 * rows.rewards.max(), 0.0)
+            fit.v.guess = 0.1 * abs(float(np.median(rows.rewards)))
             groups = np.minimum(np.arange(len(self.x)), 1)
-            prior = Prior(np.ones(len(groups)), groups, np.array([_VAGUE, 0.1]), 1e8)
+            # Edges differ by a good part of their cost, even if the routes tried do not show it.
+            spread = (0.25 if np.ptp(self.lengths) else 0.5) * fit.weights[0, 0] / fit.noise()
+            least = np.array([_VAGUE, min(max(spread**2, 0.1), 1e8)])
+            fit.strengths[:] = np.maximum(fit.strengths, least)
+            prior = Prior(np.ones(len(groups)), groups, least, 1e8)
             blocks, sweeps = np.zeros(len(x), np.int64), 2 if len(groups) < 500 else 1
             fit.refit(features, rows.rewards, rows.weights, blocks, prior, rows.rewards, sweeps)
         if self.spans and self.scale.v.count > self.v.spanner_due:

@@ -7,14 +7,14 @@ import numpy as np
 
 from regretless.base.arrays import Floats, Ints
 from regretless.features.basis import Basis, start_basis
-from regretless.models.correlated import Correlated, spanner
+from regretless.models.correlated import Correlated, draw_thetas, spanner
 from regretless.models.fit import Fit, Prior, start_fit
 from regretless.models.history import History, Rows, start_history
 from regretless.models.model import Use
 from regretless.numerics import ridge
 from regretless.numerics.jit import entry, kernels_like
 from regretless.numerics.random import split
-from regretless.numerics.state import SHARED, Fixed, PerArm, Scratch, Vars, variables, zeros
+from regretless.numerics.state import SHARED, Fixed, PerArm, Scratch, Vars, full, variables, zeros
 from regretless.numerics.vectors import add_scaled, argmax, copy, dot, fill, larger
 from regretless.spaces.arms import Vectors
 from regretless.spaces.cells import free_menu, grid_menu
@@ -51,7 +51,7 @@ def start_shared(task: Task, use: Use, settings: Any, bumps: int, raw: bool) -> 
         fit,
         start_history(task, 0 if raw else 16_384, size, settings.half_life),
         variances=zeros(entries),
-        shortlist=zeros(entries) + 1.0,
+        shortlist=full(entries, 1.0),
         v=variables(length=0.5, shortlist_due=0.0),
         menu=menu,
         scale=fit.scale,
@@ -186,7 +186,7 @@ class SharedRegression(NamedTuple):
 
     def draw_rivals(self, turn: Turn, count: int, with_mean: bool) -> Floats:
         self.context.expand(turn.context)
-        thetas = self.draw_thetas(turn, count, with_mean)
+        thetas = draw_thetas(self, turn, count, with_mean)
         for row in range(count):
             self.fit.to_rewards(self.evaluate(thetas[row], self.rivals[row]))
         rivals: Floats = self.rivals[:count]
@@ -237,7 +237,7 @@ class SharedRegression(NamedTuple):
 
     def maintain(self) -> None:
         if self.history.is_due():
-            self.refit(self.history.take())
+            self.refit(self.history.take(self.scale))
         if self.shortlists and self.scale.v.count > self.v.shortlist_due:
             self.v.shortlist_due = 1.25 * self.scale.v.count + 4
             scores = self.features @ self.fit.weights[0]
@@ -270,7 +270,7 @@ class SharedRegression(NamedTuple):
             if first.ndim != second.ndim:
                 first, second = (m if m.ndim == 2 else np.diag(m) for m in (first, second))
             groups = (3 * context.groups()[:, None] + self.action.groups()).ravel()
-            # A prior that shrank on scant evidence would stop the exploration that could correct it.
+            # A prior that shrank on scant evidence would stop the exploration to correct it.
             least = np.array([1.0, 1.0, 3.0, *[0.03] * 6])
             prior = Prior(np.kron(first, second), groups, least=least)
             blocks = np.zeros(len(points), np.int64)

@@ -9,7 +9,7 @@ from regretless.base.arrays import Floats
 from regretless.features.basis import Basis, start_basis
 from regretless.models.fit import Fit, Prior, start_fit
 from regretless.models.history import History, start_history
-from regretless.models.linear import Regression
+from regretless.models.linear import FeatureModel
 from regretless.models.model import Model, Use
 from regretless.numerics.jit import entry, kernel, kernels_like
 from regretless.numerics.state import Scratch, zeros
@@ -26,7 +26,7 @@ _FIRST_FIT = 15
 _CURVE = _KNOTS + _TILT
 
 
-class Shift(Regression):
+class Shift(FeatureModel):
     """For contexts on an `Interval`: reward = g(action - h(context)) + v(context) + b(action).
 
     All four functions are learnt. Every reward teaches the one curve g, so this needs far fewer
@@ -149,7 +149,7 @@ class ShiftedCurve(NamedTuple):
         """Rescale the features, carry the shift over to them, and take Gauss-Newton steps."""
         if not self.history.is_due():
             return
-        basis, fit, rows = self.basis, self.fit, self.history.take()
+        basis, fit, rows = self.basis, self.fit, self.history.take(self.scale)
         if len(rows.rewards) < _FIRST_FIT:
             return
         actions = (rows.points[:, 0] - self.menu.corner) / self.menu.sides
@@ -187,7 +187,7 @@ class ShiftedCurve(NamedTuple):
         context = self.basis.precision()
         context = np.diag(context) if context.ndim == 1 else context
         pairs = np.kron(context, np.diag([1.0, 20.0]))
-        groups = (2 + 2 * self.basis.groups()[:, None] + [0, 1]).ravel()
+        groups: Any = (2 + 2 * self.basis.groups()[:, None] + [0, 1]).ravel()
         groups = np.concatenate([np.repeat([0, 1], [_KNOTS, _TILT]), groups])
         least = np.array([1.0, 1e-3, 1.0, 1e-3, 1e-2, 0.3, 1e-2, 1.0])
         return Prior(

@@ -6,7 +6,7 @@ current supports is solved, checked against the table, and grown by its worst ro
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -89,7 +89,7 @@ class Game(NamedTuple):
         return not self.v.stuck
 
     def solve_afresh(self, absolute: float, relative: float) -> bool:
-        """Solve without a warm start. After a False and `maintain`, pose the game and call again."""
+        """Solve without a warm start. After a False and `maintain`, call this again."""
         if self.v.rescued:
             self.v.rescued = 0
             return True
@@ -117,7 +117,7 @@ class Game(NamedTuple):
         )
         payoffs += self.offsets[columns]
         payoffs /= np.abs(payoffs).max() or 1.0
-        solution = linprog(
+        solution: Any = linprog(
             np.append(np.zeros(len(columns)), 1.0),
             np.column_stack([payoffs, -np.ones(len(rows))]),
             np.zeros(len(rows)),

@@ -30,9 +30,9 @@ class Scale(NamedTuple):
         if not self.declared:
             if not v.next_lowest <= reward <= v.next_highest or v.count == _REWARDS_TO_JUDGE:
                 reward = self.stretch(reward)
-        change = reward - v.mean
-        v.mean += change / v.count
-        v.squares += change * (reward - v.mean)
+        change = reward - v.average
+        v.average += change / v.count
+        v.squares += change * (reward - v.average)
         return reward
 
     def stretch(self, reward: float) -> float:
@@ -47,7 +47,10 @@ class Scale(NamedTuple):
                 v.low = v.next_lowest - 0.5 * usual
             if v.highest - v.next_highest > _SPIKE * usual:
                 v.high = v.next_highest + 0.5 * usual
-        return float(min(max(reward, v.low), v.high))
+        return self.confine(reward)
+
+    def confine(self, value: float) -> float:
+        return float(min(max(value, self.v.low), self.v.high))
 
     def width(self) -> float:
         """Return the window's width. While all rewards are equal any width will do."""
@@ -65,7 +68,7 @@ def start_scale(declared: tuple[float, float] | None) -> Scale:
     low, high = declared or (0.0, 0.0)
     v = variables(
         count=0.0,
-        mean=0.0,
+        average=0.0,
         squares=0.0,
         low=low,
         high=high,

@@ -26,14 +26,22 @@ Scratch = Annotated[Any, "derived"]
 #: Data that follows from the settings alone.
 Fixed = Annotated[Any, "derived"]
 
+_MARGIN = 512
+
 
 def zeros(*shape: int, dtype: Any = np.float64) -> Any:
-    """Return zeros that share no cache line with another array, which another thread may own."""
+    """Return zeros on a cache line's boundary, well apart from any other array.
+
+    Threads then share no cache line. And since vectorised loops fall back to scalar ones, which
+    round differently, when their arrays lie close, results do not depend on the allocator.
+    """
     size = math.prod(shape)
     if size > 10**6:
         limits.check(size * 8, limits.STATE_BYTES, "bytes of state for this policy")
-    margin = 64 // np.dtype(dtype).itemsize + 1
-    return np.zeros(size + 2 * margin, dtype)[margin : margin + size].reshape(shape)
+    length = size * np.dtype(dtype).itemsize
+    memory = np.zeros(length + 2 * _MARGIN + 64, np.uint8)
+    start = _MARGIN + -memory.ctypes.data % 64
+    return memory[start : start + length].view(dtype).reshape(shape)
 
 
 def full(size: int, value: float) -> Floats:
@@ -58,12 +66,14 @@ def view(record: Vars) -> Any:
 
 @functools.cache
 def _layout(names: tuple[str, ...], whole: tuple[bool, ...]) -> np.dtype[Any]:
+    if clashes := [name for name in names if hasattr(np.record, name)]:
+        raise ValueError(f"{clashes} would be hidden by a NumPy record's own attributes")
     fields = [(name, "i8" if is_int else "f8") for name, is_int in zip(names, whole, strict=True)]
     return np.dtype((np.record, fields), align=True)
 
 
 @functools.cache
-def _roles(cls: type) -> dict[str, str]:
+def _roles(cls: Any) -> dict[str, str]:
     hints = typing.get_type_hints(cls, include_extras=True)
     return {name: getattr(hint, "__metadata__", ("",))[0] for name, hint in hints.items()}
 
@@ -71,14 +81,14 @@ def _roles(cls: type) -> dict[str, str]:
 def parts(state: Any) -> Iterator[Any]:
     """Yield a state's nested named tuples, innermost first."""
     if isinstance(state, tuple) and hasattr(state, "_fields"):
-        for name, role in _roles(type(state)).items():
+        for name, role in _roles(state.__class__).items():
             if role != "derived":
                 yield from parts(getattr(state, name))
         yield state
 
 
 def _leaves(state: Any, prefix: str = "") -> Iterator[tuple[str, Any, str]]:
-    for name, role in _roles(type(state)).items():
+    for name, role in _roles(state.__class__).items():
         value = getattr(state, name)
         if role == "derived":
             continue
@@ -112,7 +122,7 @@ def buffers(state: Any) -> list[Any]:
     return [
         view(value).view(np.uint8) if isinstance(value, np.record) else value
         for part in parts(state)
-        for value, role in zip(part, _roles(type(part)).values(), strict=True)
+        for value, role in zip(part, _roles(part.__class__).values(), strict=True)
         if role != "derived" and isinstance(value, np.ndarray | np.record)
     ]
 

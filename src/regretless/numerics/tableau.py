@@ -63,7 +63,7 @@ def _select(lines: Any, prices: Any, limits: Any, sign: float) -> tuple[int, int
 def optimise(
     tableau: Floats, m: int, n: int, basic: Ints, free: Ints, rows: int, columns: int
 ) -> bool:
-    """Solve the game in `tableau[:m, :n]`, whose leading rows and columns were last in the basis."""
+    """Solve the game in `tableau[:m, :n]`, whose leading rows and columns were the last basis."""
     for i in range(m):
         basic[i], tableau[i, n] = ~i, 1.0
     for j in range(n):

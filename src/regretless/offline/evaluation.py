@@ -59,7 +59,7 @@ def evaluate(
         plan = replay.play_along(log, agent.learner, learns=False)
     elif isinstance(target, Uniform):
         plan = targets.uniform(log)
-    elif isinstance(target, Policy | type) or hasattr(target, "choose"):
+    elif isinstance(target, Policy | type) or hasattr(target, "learn"):
         agent = Agent(target, log.space, seed=0, losses=log.losses, reward_range=reward_range)
         plan = replay.play_along(log, agent.learner, learns=True)
     elif target is None:
@@ -105,8 +105,8 @@ class Evaluation:
         certain = target.missing(log)
         if certain > 0.5 or (certain > 1e-9 and log.probabilities.min() >= 1):
             raise CannotEvaluate(
-                f"no overlap: {certain:.0%} of the target's choices had no chance in the log, as when "
-                "logging is deterministic; log with a policy that explores, or with a floor"
+                f"no overlap: {certain:.0%} of the target's choices had no chance in the log, as "
+                "when logging is deterministic; log with a policy that explores, or with a floor"
             )
         self.missing_support = (
             max(certain, rows.shortfall / count)
@@ -119,14 +119,14 @@ class Evaluation:
         warnings = []
         if self.missing_support > 0.01:
             warnings.append(
-                f"The log does not cover about {self.missing_support:.0%} of what the target would do."
+                f"The log does not cover about {self.missing_support:.0%} of the target's choices."
             )
         if self.effective_sample_size < _FEWEST_ROWS:
             warnings.append(f"The estimates rest on about {self.effective_sample_size:.0f} rows.")
         self.reliable = not warnings
         if log.full_support is not None and not log.full_support.all():
             warnings.append(
-                f"In {1 - log.full_support.mean():.0%} of the rows, some allowed action may have had no chance."
+                f"In {1 - log.full_support.mean():.0%} of rows, some action may have had no chance."
             )
         self.notes = (*log.notes, *notes, *target.notes, *warnings)
 
@@ -163,7 +163,8 @@ class Evaluation:
         if not self.reliable:
             return "This log cannot answer with confidence."
         if self.difference.low > 0 or self.difference.high < 0:
-            return f"The target would have done {'better' if self.difference.low > 0 else 'worse'} than the logging policy."
+            how = "better" if self.difference.low > 0 else "worse"
+            return f"The target would have done {how} than the logging policy."
         return "The difference from the logging policy is within the noise."
 
     def summary(self) -> Text:

@@ -30,7 +30,7 @@ _MOST_FEATURES = 100
 
 @entry
 def _predict(model: Any, rows: Any, table: Floats, which: Ints, out: Floats, start: int) -> int:
-    """Fill `out` with the target's and the logged action's predicted rewards, until a refit is due."""
+    """Predict the target's and the logged action's rewards, until a refit is due."""
     contexts, arms, rewards, nothing = rows
     for row in range(start, len(arms)):
         turn = Turn(u64(0), contexts[row], nothing, False, out[0][:0], out[0][:0])
@@ -38,7 +38,9 @@ def _predict(model: Any, rows: Any, table: Floats, which: Ints, out: Floats, sta
         for arm in range(len(scores)):
             # An untried arm is scored above every reward, and is better guessed as the mean.
             untried = scores[arm] >= window.high + model.scale.width()
-            scores[arm] = window.mean if untried else min(max(scores[arm], window.low), window.high)
+            scores[arm] = (
+                window.average if untried else min(max(scores[arm], window.low), window.high)
+            )
         out[row, 0], out[row, 1] = dot(scores, table[which[row]]), scores[arms[row]]
         if model.update(turn, arms[row], rewards[row]):
             return row + 1

@@ -61,8 +61,8 @@ def play_along(log: Log, learner: Learner, learns: bool) -> Target:
     steady = not learns and log.allowed is None and not learner.task.features
     if steady and isinstance(space, Finite) and learner.policy.covers(learner.task):
         learner.pose(None, None)
-        arms = space.match(log.actions)
-        return Target.of_rows(log, np.append(learner.chances(0, False), 0.0)[arms][None], None)
+        padded = np.append(learner.chances(0, False), 0.0)
+        return Target.of_rows(log, padded[space.match(log.actions)][None], None)
     limits.check(len(log) * size, limits.TABLE_CELLS, "rows times actions")
     table, chances = np.zeros((len(log), size or space.dimension)), np.zeros(len(log))
     arms: Any = space.match(log.actions) if isinstance(space, Finite) else None

@@ -9,7 +9,7 @@ import numpy as np
 from regretless.base.arrays import Floats, as_floats, as_range
 from regretless.base.settings import ArmCount, Rounds
 from regretless.numerics.jit import kernels_like
-from regretless.numerics.random import Key, split, uniform
+from regretless.numerics.random import Key, uniform
 from regretless.numerics.state import Vars, variables, zeros
 from regretless.numerics.vectors import lowest
 from regretless.problems.problem import Draw, Instance, Problem, World
@@ -21,7 +21,8 @@ class LowerBound(Problem):
     """The adversary that forces regret of order sqrt(arms x path length) on every policy.
 
     For `active` rounds it redraws the loss of the arm just played and holds the rest; then all
-    losses are 0. The total path length is about `active` / 2 (Bubeck et al., 2019).
+    losses are 0. The total path length is about `active` / 2 (Bubeck et al., 2019). Regret is
+    in expectation, against the arm with the lowest mean.
     """
 
     arms: ArmCount = 10
@@ -41,8 +42,8 @@ class LowerBound(Problem):
         def draw(rng: np.random.Generator) -> Instance:
             means = np.full(self.arms, 0.5)
             means[rng.integers(self.arms)] -= math.sqrt(self.arms / self.active) / 4
-            losses = 1.0 * (rng.random(self.arms) < means)
-            run = (zeros(self.arms), variables(round=0), zeros(0))
+            losses = (rng.random(self.arms) < means).astype(float)
+            run = (variables(t=0), zeros(0))
             return Instance(task, Redrawn(means, losses, *run, self.active))
 
         return draw
@@ -52,26 +53,20 @@ class LowerBound(Problem):
 class Redrawn(NamedTuple):
     means: Floats
     losses: Floats
-    behind: Floats
     v: Vars
     context: Floats
     active: int
 
     def begin(self, t: int, key: Key) -> Floats:
-        self.v.round = t
+        self.v.t = t
         return self.context
 
     def pull(self, arm: int, point: Floats, key: Key) -> tuple[float, float]:
-        if self.v.round >= self.active:
+        if self.v.t >= self.active:
             return 0.0, 0.0
-        loss, least = self.losses[arm], lowest(self.losses)
-        for other in range(len(self.losses)):
-            self.behind[other] += self.losses[other] - least
-        self.losses[arm] = uniform(split(key, arm)) < self.means[arm]
-        return -loss, loss - least
-
-    def hindsight(self, rounds: int) -> float:
-        return lowest(self.behind)
+        loss = self.losses[arm]
+        self.losses[arm] = uniform(key) < self.means[arm]
+        return -loss, self.means[arm] - lowest(self.means)
 
 
 class Adversary(Problem):

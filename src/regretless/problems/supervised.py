@@ -78,18 +78,24 @@ class Classification(FromTable):
         )
 
 
-@kernels_like(World)
+class _Rows(World):
+    features: Floats
+    order: Ints
+    v: Vars
+
+    def begin(self, t: int, key: Key) -> Floats:
+        self.v.row = self.order[t]
+        context: Floats = self.features[self.v.row]
+        return context
+
+
+@kernels_like(_Rows)
 class Labels(NamedTuple):
     features: Floats
     codes: Ints
     order: Ints
     v: Vars
     flip: float
-
-    def begin(self, t: int, key: Key) -> Floats:
-        self.v.row = self.order[t]
-        context: Floats = self.features[self.v.row]
-        return context
 
     def pull(self, arm: int, point: Floats, key: Key) -> tuple[float, float]:
         right = arm == self.codes[self.v.row]
@@ -127,7 +133,7 @@ class Regression(FromTable):
         )
 
 
-@kernels_like(World)
+@kernels_like(_Rows)
 class Targets(NamedTuple):
     features: Floats
     targets: Floats
@@ -137,8 +143,6 @@ class Targets(NamedTuple):
     high: float
     over: float
     bell: float
-
-    begin = Labels.begin
 
     def reward(self, guess: float) -> float:
         error = guess - self.targets[self.v.row]

@@ -18,8 +18,10 @@ body { font: 15px/1.5 system-ui, sans-serif; color: #222; max-width: 62em; margi
 h2 { margin-top: 2em; border-bottom: 1px solid #ddd }
 h3 { font-size: 1em; margin: 1.8em 0 .3em }
 img { max-width: 100% }
-table { border-collapse: collapse; font-variant-numeric: tabular-nums; display: block; overflow-x: auto }
-th, td { padding: .25em .8em; text-align: right; border-bottom: 1px solid #e4e4e4; white-space: nowrap }
+table { border-collapse: collapse; font-variant-numeric: tabular-nums;
+        display: block; overflow-x: auto }
+th, td { padding: .25em .8em; text-align: right; border-bottom: 1px solid #e4e4e4;
+         white-space: nowrap }
 th:first-child, td:first-child { text-align: left; padding-left: 0 }
 p { margin: .5em 0 }
 pre { background: #f5f5f5; padding: .8em; white-space: pre-wrap; overflow-wrap: anywhere }
@@ -81,7 +83,8 @@ def render(sections: Mapping[str, Comparison], command: str | None, settings: An
     return f"""<!doctype html>
 <html lang="en"><head><meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
+<meta http-equiv="Content-Security-Policy"
+ content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
 <title>Bandit policies compared</title><style>{_STYLE}</style></head>
 <body><h1>Bandit policies compared</h1>{body}
 <h2>To reproduce this</h2><p>Made with regretless {__version__}.</p>

@@ -17,9 +17,10 @@ PAUSED, MAINTAIN, OUT_OF_RANGE = range(3)
 class Run(NamedTuple):
     """The simulator's own record of a run, and the ring of tickets that await their rewards.
 
-    `v` has the `run`'s index, the counts `played`, `released` and `learnt`, the ring's `head` and `tail`, the next
-    `checkpoint`, the sums `reward` and `gap`, and the `latest` reward. A row of `curves` is the
-    regret and the tracking regret at a checkpoint. A row of `pulls` counts the arms before it.
+    `v` has the `run`'s index, the counts `played`, `released` and `learnt`, the ring's `head` and
+    `tail`, the next `checkpoint`, the sums `reward` and `gap`, and the `latest` reward. A row of
+    `curves` is the regret and the tracking regret at a checkpoint, and a row of `pulls` counts the
+    arms played since the one before.
     """
 
     v: Vars

@@ -58,7 +58,7 @@ class Finite(Space):
     @property
     def actions(self) -> Sequence[Any]:
         names = self.names  # type: ignore[attr-defined]
-        return range(names) if isinstance(names, int) else names  # type: ignore[no-any-return]
+        return range(names) if isinstance(names, int) else names
 
     @functools.cached_property
     def arms(self) -> dict[Any, int]:

@@ -82,7 +82,7 @@ class Polytope(Body):
         """Return the least cost of any point."""
         from scipy.optimize import linprog
 
-        solution = linprog(costs, self.matrix, self.bounds, bounds=(None, None))
+        solution: Any = linprog(costs, self.matrix, self.bounds, bounds=(None, None))
         if not solution.success:
             raise ValueError("the polytope must be bounded and not empty")
         return float(solution.fun)
@@ -97,7 +97,7 @@ class Polytope(Body):
         low, high = np.array([(self.lowest(axis), -self.lowest(-axis)) for axis in axes]).T
         norms = np.linalg.norm(self.matrix * (high - low), axis=1)
         costs, rows = np.append(np.zeros(self.dimension), -1), np.column_stack([self.matrix, norms])
-        largest = linprog(costs, rows, self.bounds, bounds=(None, None))
+        largest: Any = linprog(costs, rows, self.bounds, bounds=(None, None))
         if not largest.success or largest.x[-1] < _SLACK or (high <= low).any():
             raise ValueError("the polytope has no interior; for shares that sum to 1 use Simplex")
         centre = np.array(largest.x[:-1])

@@ -31,11 +31,11 @@ class Box(Space):
 
     @property
     def corner(self) -> Floats:
-        return np.atleast_1d(np.array(self.low, dtype=float))
+        return np.array(self.low, dtype=float, ndmin=1)
 
     @property
     def sides(self) -> Floats:
-        return np.atleast_1d(np.array(self.high, dtype=float)) - self.corner
+        return np.array(self.high, dtype=float, ndmin=1) - self.corner  # type: ignore[no-any-return]
 
     def action(self, arm: int, point: Floats) -> Any:
         return point.copy()

@@ -49,7 +49,7 @@ class Graph(Settings):
 
     @functools.cached_property
     def arcs(self) -> tuple[Ints, Ints, Ints]:
-        """Return where each node's arcs start, their (head, edge), and a topological order if any."""
+        """Return where each node's arcs start, their (head, edge), and any topological order."""
         arcs = np.array(sorted((a, b, edge) for (a, b), edge in self.edge_at.items()))
         starts = np.searchsorted(arcs[:, 0], np.arange(len(self.nodes) + 1))
         sorter: graphlib.TopologicalSorter[int] = graphlib.TopologicalSorter()
@@ -203,7 +203,7 @@ class RouteMenu(NamedTuple):
         return edges
 
     def offer(self, costs: Floats, least: float) -> int:
-        """List the cheapest route and return its entry. With cycles, costs count as at least `least`."""
+        """List the cheapest route and return its entry. With cycles, `least` floors the costs."""
         _search(self, costs, least)
         arm, node, hops = self.v.listed, self.target, 0
         while node != self.source:
@@ -243,7 +243,9 @@ class RouteMenu(NamedTuple):
     def labels(self, space: Space) -> list[Any]:
         """Return the listed routes as tuples of nodes. Runs in Python."""
         routes = [self.route(arm) for arm in range(self.v.listed)]
-        return [space.action(0, 1.0 * np.bincount(r, minlength=space.dimension)) for r in routes]
+        return [
+            space.action(0, np.bincount(r, None, space.dimension).astype(float)) for r in routes
+        ]
 
     def finest(self) -> float:
         return float(self.volumes[0])

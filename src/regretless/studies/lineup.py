@@ -7,6 +7,7 @@ import numpy as np
 from regretless import policies as p
 from regretless.base.settings import dashed
 from regretless.models import FiniteClass, Independent, Linear
+from regretless.problems import LinearLosses
 from regretless.spaces.arms import Arms
 from regretless.spaces.bodies import Body
 from regretless.spaces.paths import Paths
@@ -15,8 +16,8 @@ from regretless.spaces.paths import Paths
 def lineup(problem: Any, horizon: int | None) -> tuple[dict[str, Any], list[str]]:
     """Return policies by name, and notes on what they were told."""
     task = problem.instances(horizon or problem.horizon or 1)(np.random.default_rng(0)).task
-    models, chosen, notes = problem.models, list[Any](), []
-    if isinstance(task.space, Body) or type(problem).__name__ == "LinearLosses":
+    models, chosen, notes = problem.models, list[Any](), list[str]()
+    if isinstance(task.space, Body) or isinstance(problem, LinearLosses):
         kinds: Any = ("gradient", "projection", None)
         return {f"scrible({str(kind).lower()})": p.Scrible(kind) for kind in kinds}, notes
     if task.features:

@@ -51,7 +51,7 @@ def _titled(name: str, settings: dict[str, Any]) -> str:
 
 
 def _entries(study: dict[str, Any], key: str) -> list[tuple[str, dict[str, Any], Call]]:
-    """Return each entry's name, grid point and call. An entry is a string, or a table with `type`."""
+    """Return each entry's name, grid point and call. It is a string, or a table with `type`."""
     if not isinstance(study.get(key), list) or not study[key]:
         raise ValueError(f'the study needs a list of {key}, as in {key} = ["..."] or [[{key}]]')
     entries = []
@@ -64,6 +64,9 @@ def _entries(study: dict[str, Any], key: str) -> list[tuple[str, dict[str, Any],
                 if stray
                 else ValueError(f"each of {key} needs a type")
             )
+        for inner, value in table.items():
+            if isinstance(value, dict) and inner != "grid":
+                raise unknown(f"table in {key}:", inner, ["grid"])
         spelt, grid = table.pop("type"), table.pop("grid", {})
         call, name = parse(spelt), table.pop("label", None)
         for point in _combinations(grid):
@@ -112,7 +115,7 @@ def read_study(path: PathLike) -> Plan:
                 cells.append(Cell(family, scenario, name, own | point | setting, job.only(name)))
     against = study.get("plot_against")
     for cell in cells if against is not None else ():
-        if not isinstance(cell.grid.get(against), int | float):
+        if not isinstance(cell.grid.get(str(against)), int | float):
             raise unknown("numeric axis for plot_against:", against, cell.grid)
     plot = path.parent / str(study["plot"]) if "plot" in study else None
     output = path.parent / str(study.get("output", f"{path.stem}.parquet"))

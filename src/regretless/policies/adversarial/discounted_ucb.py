@@ -8,7 +8,7 @@ from regretless.base.settings import Chance, Positive
 from regretless.models.model import Model
 from regretless.numerics.jit import kernels_like
 from regretless.numerics.scale import Scale
-from regretless.numerics.state import PerArm, Scratch, zeros
+from regretless.numerics.state import PerArm, Scratch, full, zeros
 from regretless.numerics.vectors import larger, total
 from regretless.policies.index import HighestIndex
 from regretless.policies.policy import Policy
@@ -31,7 +31,7 @@ class DiscountedUCB(Policy):
 
     def start(self, task: Task) -> Any:
         arms = self.needs_arms(task)
-        state = zeros(arms) + _NO_PULLS, zeros(arms), task.scale(), arm_menu(arms), zeros(arms)
+        state = full(arms, _NO_PULLS), zeros(arms), task.scale(), arm_menu(arms), zeros(arms)
         return HighestIndex(DiscountedMeans(*state, self.discount, self.exploration))
 
 

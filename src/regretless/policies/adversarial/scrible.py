@@ -65,7 +65,7 @@ class Scrible(Policy):
             dual=zeros(size),
             prediction=zeros(size + 1),
             x=zeros(size),
-            v=variables(energy=0.0, baseline=0.0),
+            v=variables(energy=0.0, baseline=0.0, width=0.0),
             scale=task.scale(),
             w=zeros(size + 1),
             kind=_PREDICTIONS.index(self.prediction),
@@ -111,8 +111,14 @@ class ScribleState(NamedTuple):
     def learn(self, turn: Turn, arm: int, probability: float, reward: float) -> bool:
         body, v, m, w, window = self.body, self.v, self.prediction, self.w, self.scale.v
         loss = -self.scale.observe(reward)
-        if self.constant > 0.0 and window.count == 1.0:
-            v.baseline = -0.5 * (window.low + window.high)
+        width = window.high - window.low
+        # A window shrinks only when an early spike is recognised, and the sums still hold it.
+        if window.count == 1.0 or width < 0.5 * v.width:
+            multiply(self.dual, 0.0)
+            multiply(m, 0.0)
+            v.energy, self.chaser.v.held = 0.0, 0
+            v.baseline = -0.5 * (window.low + window.high) * (self.constant > 0.0)
+        v.width = width
         loss -= v.baseline
         bound = max(abs(window.low + v.baseline), abs(window.high + v.baseline)) or 1.0
         for i in range(len(self.x)):

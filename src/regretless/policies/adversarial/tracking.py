@@ -41,6 +41,7 @@ class Tracking(Policy):
             alarms=0.0,
             noise=0.0,
             noise_samples=0.0,
+            loudest=0.0,
             gap=0.0,
             gap_samples=0.0,
             low=math.inf,
@@ -78,7 +79,9 @@ class Tracker(NamedTuple):
 
     def variance(self) -> float:
         v = self.v
-        return float(v.noise / larger(v.noise_samples, 1.0) + (_LEAST_NOISE * v.gap) ** 2 + 1e-280)
+        # A spike from before spikes could be told apart must not count as noise for ever.
+        noise = v.noise if v.two_valued else min(v.noise, 2.0 * (v.noise - v.loudest))
+        return float(noise / larger(v.noise_samples, 1.0) + (_LEAST_NOISE * v.gap) ** 2 + 1e-280)
 
     def hazard(self) -> float:
         """Return the rate of changes, discounted where noise would hide them anyway."""
@@ -182,6 +185,7 @@ class Tracker(NamedTuple):
         step = abs(reward - v.previous)
         if v.streak >= 3:
             v.noise += step * v.step
+            v.loudest = max(v.loudest, step * v.step)
             v.noise_samples += 1.0
         v.last, v.previous, v.step = arm, reward, step
 
@@ -194,13 +198,13 @@ class Tracker(NamedTuple):
         for arm in range(len(means)):
             tried += means[arm] > -math.inf
         low, high = 0.0, best - v.low
-        for _ in range(16):
+        for _ in range(28):
             middle, within = (low + high) / 2.0, 0
             for arm in range(len(means)):
                 within += best - means[arm] <= middle
             low, high = (low, middle) if 2 * within > tried else (middle, high)
         v.gap_samples += 1.0
-        v.gap += (high - v.gap) * larger(0.5 / math.sqrt(v.gap_samples), 0.002)
+        v.gap += (low - v.gap) * larger(0.5 / math.sqrt(v.gap_samples), 0.002)
 
     def rearrange(self, kept: Ints) -> None:
         self.v.last = self.v.suspect = -1

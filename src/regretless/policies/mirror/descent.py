@@ -204,10 +204,12 @@ class Descent(NamedTuple):
             return False
         if width > 0.0:
             stretch, offset = window.width / width, (high - window.high) / width
-            multiply(it.dual, stretch)
-            multiply(it.energy, stretch**2)
-            it.v.total_energy *= stretch**2
-            it.v.shift *= stretch
+            # A window shrinks only when an early spike is recognised, and the sums still hold it.
+            kept = stretch if stretch < 2.0 else 0.0
+            multiply(it.dual, kept)
+            multiply(it.energy, kept**2)
+            it.v.total_energy *= kept**2
+            it.v.shift *= kept
             it.v.anchor_loss = min(max(offset + stretch * it.v.anchor_loss, 0.0), 1.0)
             if self.predictor.active():
                 for arm in range(len(it.dual)):

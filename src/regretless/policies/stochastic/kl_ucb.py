@@ -141,6 +141,8 @@ class DivergenceBounds(NamedTuple):
             first, last = 0, len(self.pulls)
         for other in range(first, last):
             mean = self.totals[other] / larger(self.pulls[other], 1.0)
+            if last > first + 1 and mean != self.scale.confine(mean):  # It holds an early spike.
+                self.totals[other] = self.scale.confine(mean) * self.pulls[other]
             mean = min(max((mean - self.v.low) / self.scale.width(), _EDGE), 1.0 - _EDGE)
             self.means[other], self.entropies[other] = mean, _entropy(mean)
         return False

@@ -4,7 +4,7 @@ from typing import Any, Self
 
 from regretless import models
 from regretless.models import default_models
-from regretless.models.linear import Regression
+from regretless.models.linear import FeatureModel
 from regretless.models.model import ModelClass, Use
 from regretless.models.regressor import Regressor, is_regressor
 from regretless.policies.policy import Policy
@@ -40,7 +40,7 @@ class Rule(Policy):
         return self if chosen is self.models else self.replace(models=chosen)
 
     def reads_contexts(self, task: Task) -> bool:
-        contextual = isinstance(self.models, Regression | Regressor | None)
+        contextual = isinstance(self.models, FeatureModel | Regressor | None)
         return contextual and not isinstance(task.space, Paths)
 
     def start_model(self, task: Task, **use: Any) -> Any:
