@@ -22,7 +22,9 @@ def main(data, *wanted):
         parts = importlib.import_module(f"benchmarks.{suite}").PARTS
         for each in [part] if part else [function.__name__ for function in parts]:
             print(f"\n### {suite}.{each}", flush=True)
-            subprocess.run([sys.executable, "-m", "benchmarks", data, f"{suite}.{each}"], env=env, check=True)
+            subprocess.run(
+                [sys.executable, "-m", "benchmarks", data, f"{suite}.{each}"], env=env, check=True
+            )
 
 
 if len(sys.argv) < 2:

@@ -27,10 +27,16 @@ def unseen_tables():
     from river import datasets
     from sklearn.datasets import load_breast_cancer, load_digits
 
-    tables = {"digits": load_digits(return_X_y=True), "breast cancer": load_breast_cancer(return_X_y=True)}
+    tables = {
+        "digits": load_digits(return_X_y=True),
+        "breast cancer": load_breast_cancer(return_X_y=True),
+    }
     for name in ("ImageSegments", "Phishing", "Bananas"):
         rows, labels = zip(*getattr(datasets, name)(), strict=True)
-        tables[name.lower()] = np.array([list(row.values()) for row in rows], float), np.array(labels)
+        tables[name.lower()] = (
+            np.array([list(row.values()) for row in rows], float),
+            np.array(labels),
+        )
     return tables
 
 
@@ -42,24 +48,49 @@ def one_table(features, labels):
         with tempfile.TemporaryDirectory() as folder:
             file, arms = Path(folder, "table.vw"), labels.max() + 1
             texts = vw.lines(vw.standardised(features[order]))
-            file.write_text("".join(f"{y + 1} {text}\n" for y, text in zip(labels[order], texts, strict=True)))
+            file.write_text(
+                "".join(f"{y + 1} {text}\n" for y, text in zip(labels[order], texts, strict=True))
+            )
             best = best or sorted(vw.GRID, key=lambda setting: vw.cbify(file, arms, setting))[:3]  # noqa: B023
             theirs = [vw.cbify(file, arms, setting) for setting in (vw.DEFAULT, *best)]
         problem = rl.problems.Classification(features[order], labels[order], shuffle=False)
-        losses.append([1 - rl.simulate(problem, {"p": rl.SquareCB()}, runs=1, seed=seed).mean_reward["p"][0], *theirs])
+        losses.append(
+            [
+                1
+                - rl.simulate(problem, {"p": rl.SquareCB()}, runs=1, seed=seed).mean_reward["p"][0],
+                *theirs,
+            ]
+        )
     ours, default, *tuned = np.mean(losses, axis=0)
     return ours, default, min(tuned)
 
 
 def losses(data):
-    given = {file.name.partition(".")[0]: load(file) for file in sorted(data.glob("classification/*"))}
+    given = {
+        file.name.partition(".")[0]: load(file) for file in sorted(data.glob("classification/*"))
+    }
     with ProcessPoolExecutor(2, get_context("spawn")) as pool:
         for title, tables in (("the given tables", given), ("unseen tables", unseen_tables())):
             found = pool.map(one_table, *zip(*tables.values(), strict=True))
-            rows = [[name, *row, row[0] / row[1], row[0] / row[2]] for name, row in zip(tables, found, strict=True)]
-            show(f"Progressive 0/1 loss on {title}", ["table", "ours", "VW default", "VW tuned", "over default", "over tuned"], rows)
-            target(f"{title}, over VW's default, geometric mean", geometric_mean([row[4] for row in rows]), most=0.3)
-            target(f"{title}, over VW tuned, geometric mean", geometric_mean([row[5] for row in rows]), most=0.65)
+            rows = [
+                [name, *row, row[0] / row[1], row[0] / row[2]]
+                for name, row in zip(tables, found, strict=True)
+            ]
+            show(
+                f"Progressive 0/1 loss on {title}",
+                ["table", "ours", "VW default", "VW tuned", "over default", "over tuned"],
+                rows,
+            )
+            target(
+                f"{title}, over VW's default, geometric mean",
+                geometric_mean([row[4] for row in rows]),
+                most=0.3,
+            )
+            target(
+                f"{title}, over VW tuned, geometric mean",
+                geometric_mean([row[5] for row in rows]),
+                most=0.65,
+            )
             target(f"{title}, over VW tuned, worst", max(row[5] for row in rows), most=1.05)
 
 
@@ -72,9 +103,16 @@ def shortfalls(features, means, seed):
         agent.learn(decision, row[decision.action])
         chosen.append(decision.action)
     texts = vw.lines(vw.standardised(features))
-    grid = [f"--squarecb --gamma_scale {g} -l {rate} {q}" for g in (10, 1000) for rate in (0.03, 0.5) for q in ("", "-q ::")]
+    grid = [
+        f"--squarecb --gamma_scale {g} -l {rate} {q}"
+        for g in (10, 1000)
+        for rate in (0.03, 0.5)
+        for q in ("", "-q ::")
+    ]
     plays = [chosen, *(vw.play(texts, rewards, setting) for setting in (vw.DEFAULT, *grid))]
-    ours, default, *tuned = [(means.max(axis=1) - means[np.arange(len(means)), arms]).mean() for arms in plays]
+    ours, default, *tuned = [
+        (means.max(axis=1) - means[np.arange(len(means)), arms]).mean() for arms in plays
+    ]
     return ours, default, min(tuned)
 
 
@@ -89,11 +127,18 @@ def noisy_rewards(data):
         if name in ("pendigits", "adult", "shuttle"):
             cases[f"{name}, clicks at 4% or 1%"] = features[order], 0.01 + 0.03 * right
     features = rng.normal(size=(20_000, 10))
-    cases["logistic clicks near 3%"] = features, 1 / (1 + np.exp(4 - features @ rng.normal(size=(10, 5)) / 10**0.5))
+    cases["logistic clicks near 3%"] = (
+        features,
+        1 / (1 + np.exp(4 - features @ rng.normal(size=(10, 5)) / 10**0.5)),
+    )
     with ProcessPoolExecutor(2, get_context("spawn")) as pool:
         found = list(pool.map(shortfalls, *zip(*cases.values(), strict=True), range(len(cases))))
     rows = [[name, *row, row[0] / row[2]] for name, row in zip(cases, found, strict=True)]
-    show("Regret a round, one shuffle", ["case", "ours", "VW default", "VW tuned", "over tuned"], rows)
+    show(
+        "Regret a round, one shuffle",
+        ["case", "ours", "VW default", "VW tuned", "over tuned"],
+        rows,
+    )
 
 
 def live(data):
@@ -105,7 +150,9 @@ def live(data):
     for size, arms, steps in ((20, 10, 20_000), (100, 50, 3000)):
         rng = np.random.default_rng(0)
         features = rng.normal(size=(steps, size))
-        rewards = features @ rng.normal(size=(size, arms)) / size**0.5 + rng.normal(0, 0.5, (steps, arms))
+        rewards = features @ rng.normal(size=(size, arms)) / size**0.5 + rng.normal(
+            0, 0.5, (steps, arms)
+        )
         texts, table = vw.lines(features), rewards.tolist()
         dicts = [{f"f{j}": value for j, value in enumerate(row)} for row in features.tolist()]
 
@@ -123,33 +170,57 @@ def live(data):
                 policy.update(action=arm, reward=row[arm], context=context)
 
         def banditlab(features=features, arms=arms, table=table):
-            policy = LinUCBAlgorithm(arms, [OnlineRidgeRegression(features.shape[1]) for _ in range(arms)])
+            policy = LinUCBAlgorithm(
+                arms, [OnlineRidgeRegression(features.shape[1]) for _ in range(arms)]
+            )
             for x, row in zip(features[:300], table, strict=False):
                 arm = policy.select_arm(x)
                 policy.update([{"action": arm, "reward": row[arm], "context": x}])
 
         def contextualbandits(features=features, arms=arms, table=table):
-            policy = LinTS(arms, njobs=1, random_state=0)
+            policy = LinTS(arms, njobs=1, random_state=1)
             for x, row in zip(features[:300, None], table, strict=False):
                 arm = policy.predict(x)
                 policy.partial_fit(x, arm, np.array([row[arm[0]]]))
 
         def theirs(setting, texts=texts, rewards=rewards, count=steps):
-            return seconds(lambda: vw.play(texts[:count], rewards[:count], setting), repeats=2)[0] / count
+            return (
+                seconds(lambda: vw.play(texts[:count], rewards[:count], setting), repeats=2)[0]
+                / count
+            )
 
         ucb = min(seconds(lambda: pymab(policies.LinUCBPolicy), banditlab, repeats=2)) / 300
-        thompson = min(seconds(lambda: pymab(policies.LinearThompsonSamplingPolicy), contextualbandits, repeats=2)) / 300
+        thompson = (
+            min(
+                seconds(
+                    lambda: pymab(policies.LinearThompsonSamplingPolicy),
+                    contextualbandits,
+                    repeats=2,
+                )
+            )
+            / 300
+        )
         plain = theirs(vw.DEFAULT)
         for name, policy, contexts, peer, least in (
             ("LinUCB", rl.UCB(), features, ucb, 3),
             ("linear Thompson", rl.Thompson(), features, thompson, 3),
             ("SquareCB(Linear())", rl.SquareCB(rl.Linear()), features, plain, 2),
             ("the same, dicts", rl.SquareCB(rl.Linear()), dicts, plain, 2),
-            ("SquareCB(), VW -q ::", rl.SquareCB(), features, theirs("--squarecb -q ::", count=2000), 1),
+            (
+                "SquareCB(), VW -q ::",
+                rl.SquareCB(),
+                features,
+                theirs("--squarecb -q ::", count=2000),
+                1,
+            ),
         ):
             mine = seconds(lambda: ours(policy, contexts))[0] / steps  # noqa: B023
             rows.append([f"{name}, ({size}, {arms})", mine * 1e6, peer * 1e6, peer / mine, least])
-    show("One live step, µs, refits included", ["case", "ours", "fastest peer", "ratio"], [row[:4] for row in rows])
+    show(
+        "One live step, µs, refits included",
+        ["case", "ours", "fastest peer", "ratio"],
+        [row[:4] for row in rows],
+    )
     for row in rows:
         target(row[0], row[3], least=row[4])
 
@@ -162,8 +233,12 @@ def table_speed(data):
         with tempfile.TemporaryDirectory() as folder:
             ours, theirs = Path(folder, "table.csv"), Path(folder, "table.vw")
             header = ",".join(["target", *(f"f{j}" for j in range(size))])
-            np.savetxt(ours, np.column_stack([labels, features]), "%.5g", ",", header=header, comments="")
-            theirs.write_text("".join(f"{y} {text}\n" for y, text in zip(labels, vw.lines(features), strict=True)))
+            np.savetxt(
+                ours, np.column_stack([labels, features]), "%.5g", ",", header=header, comments=""
+            )
+            theirs.write_text(
+                "".join(f"{y} {text}\n" for y, text in zip(labels, vw.lines(features), strict=True))
+            )
 
             def read(ours=ours):
                 return sources.problem(rl.problems.Classification, ours, {"labels": "target"})[0]
@@ -175,7 +250,11 @@ def table_speed(data):
                 lambda theirs=theirs, arms=arms: vw.cbify(theirs, arms, vw.DEFAULT),
             )
         rates = [f"{rows / time:,.0f}" for time in times]
-        show(f"Rows a second at ({size}, {arms})", ["ours", "with reading the CSV", "VW --cbify"], [rates])
+        show(
+            f"Rows a second at ({size}, {arms})",
+            ["ours", "with reading the CSV", "VW --cbify"],
+            [rates],
+        )
         target("times --cbify, from memory", times[2] / times[0], least=2)
         target("times --cbify, reading the file", times[2] / times[1], least=2)
 
@@ -185,7 +264,11 @@ def memory(data):
         for policy in ("rl.SquareCB()", "rl.UCB()"):
             code = f"import regretless as rl; rl.simulate(rl.problems.Contextual({size}, {arms}), {policy}, 1500, 1)"
             wall, megabytes, _ = child("-c", code)
-            target(f"{policy} at ({size}, {arms}), 1,500 rounds in {wall:.0f} s, MB", megabytes, most=2000)
+            target(
+                f"{policy} at ({size}, {arms}), 1,500 rounds in {wall:.0f} s, MB",
+                megabytes,
+                most=2000,
+            )
 
 
 PARTS = [losses, noisy_rewards, live, table_speed, memory]

@@ -116,10 +116,17 @@ def live(data):
         candidates, context = [(str(arm), {}) for arm in range(arms)], {}
         for u in luck:
             record = gittins.decide(state, context, candidates, 0.0, "")
-            gittins.learn(state, record.decision_id, 1.0 if u < chances[record.chosen] else 0.0, 0.0)
+            gittins.learn(
+                state, record.decision_id, 1.0 if u < chances[record.chosen] else 0.0, 0.0
+            )
 
     rows = []
-    for name, other in (("UCB", peer), ("Thompson", peer), ("Exp3", peer), ("EpsilonGreedy", with_ids)):
+    for name, other in (
+        ("UCB", peer),
+        ("Thompson", peer),
+        ("Exp3", peer),
+        ("EpsilonGreedy", with_ids),
+    ):
         for arms in SIZES:
             pair = [lambda step=step, n=name, k=arms: step(n, k) for step in (agent, other)]
             mine, theirs = np.array(seconds(*pair, repeats=5)) * 1e6 / steps

@@ -47,23 +47,48 @@ def store(data):
 
         def two_commits():
             for _ in range(2000):
-                id = bare.execute("INSERT INTO decisions VALUES (NULL, ?, 3, 0.1)", (time.time(),)).lastrowid
+                id = bare.execute(
+                    "INSERT INTO decisions VALUES (NULL, ?, 3, 0.1)", (time.time(),)
+                ).lastrowid
                 bare.execute("INSERT INTO rewards VALUES (?, 1.0)", (id,))
 
-        mine, theirs = seconds(lambda: steps(folder / "a.db", 2000, True), two_commits, repeats=5, clock=time.perf_counter)
-        target(f"a durable step ({mine * 500:.0f} µs) over bare sqlite3's ({theirs * 500:.0f} µs)", mine / theirs, most=1.5)
-        target("steps a second with durable=False", 1 / np.mean(steps(folder / "b.db", 30_000, False)), least=10_000)
+        mine, theirs = seconds(
+            lambda: steps(folder / "a.db", 2000, True),
+            two_commits,
+            repeats=5,
+            clock=time.perf_counter,
+        )
+        target(
+            f"a durable step ({mine * 500:.0f} µs) over bare sqlite3's ({theirs * 500:.0f} µs)",
+            mine / theirs,
+            most=1.5,
+        )
+        target(
+            "steps a second with durable=False",
+            1 / np.mean(steps(folder / "b.db", 30_000, False)),
+            least=10_000,
+        )
         with ProcessPoolExecutor(4, get_context("spawn")) as pool:
             for durable in (True, False):
-                times = list(pool.map(steps, [folder / f"{durable}.db"] * 4, [8000] * 4, [durable] * 4))
+                times = list(
+                    pool.map(steps, [folder / f"{durable}.db"] * 4, [8000] * 4, [durable] * 4)
+                )
                 slowest = max(np.quantile(own, 0.999) for own in times)
-                target(f"4 busy processes, durable={durable}, worst 99.9th percentile, ms", 1e3 * slowest, most=50)
+                target(
+                    f"4 busy processes, durable={durable}, worst 99.9th percentile, ms",
+                    1e3 * slowest,
+                    most=50,
+                )
         agent = rl.Agent(rl.Adaptive(), 10, store=folder / "big.db", durable=False)
         for _ in range(1000):
             agent.learn_many(agent.decide_many(1000), [0, 1] * 500)
         agent.close()
         code = "import regretless as rl, sys, time; rl.Agent; t = time.time(); rl.Agent.open(sys.argv[1]).decide(); print(time.time() - t)"
-        target("reopening a million decisions in a new process, s", float(child("-c", code, folder / "big.db")[2]), most=1)
+        target(
+            "reopening a million decisions in a new process, s",
+            float(child("-c", code, folder / "big.db")[2]),
+            most=1,
+        )
 
 
 def _coverage(logger, kind, rows):
@@ -75,23 +100,45 @@ def _coverage(logger, kind, rows):
 def intervals(data):
     import logs
 
-    cases = [(logger, kind, rows) for logger in logs.LOGGERS for kind in logs.MEANS for rows in (300, 3000)]
+    cases = [
+        (logger, kind, rows)
+        for logger in logs.LOGGERS
+        for kind in logs.MEANS
+        for rows in (300, 3000)
+    ]
     with ProcessPoolExecutor(2, get_context("spawn")) as pool:
         found = list(pool.map(_coverage, *zip(*cases, strict=True)))
     rows = [
-        [f"{logger}, {kind}, {size:,} rows", *(min(v for (_, n), v in hits.items() if n == name) for name in ("ips", "snips", "dr"))]
+        [
+            f"{logger}, {kind}, {size:,} rows",
+            *(min(v for (_, n), v in hits.items() if n == name) for name in ("ips", "snips", "dr")),
+        ]
         for (logger, kind, size), hits in zip(cases, found, strict=True)
     ]
     show("Coverage over 1,000 logs, worst of three targets", ["logs", "IPS", "SNIPS", "DR"], rows)
     target("worst coverage", min(min(row[1:]) for row in rows), least=0.93)
     widest = np.zeros(3)
     for seed in range(600):
-        log = logs.collect(rl.Uniform(), logs.MEANS["rare" if seed % 2 else "dense"], (100, 300, 3000)[seed % 3], seed)
+        log = logs.collect(
+            rl.Uniform(),
+            logs.MEANS["rare" if seed % 2 else "dense"],
+            (100, 300, 3000)[seed % 3],
+            seed,
+        )
         weights, found = 3.0 * (log.taken == 2), rl.evaluate(log, 2)
         if (weights * log.rewards > 0).sum() >= 5:
             centred = weights * (log.rewards - found.snips.value) / weights.mean()
-            normal = [3.92 * terms.std() / math.sqrt(len(log)) for terms in (weights * log.rewards, centred, centred)]
-            widest = np.maximum(widest, [(e.high - e.low) / n for e, n in zip((found.ips, found.snips, found.dr), normal, strict=True)])
+            normal = [
+                3.92 * terms.std() / math.sqrt(len(log))
+                for terms in (weights * log.rewards, centred, centred)
+            ]
+            widest = np.maximum(
+                widest,
+                [
+                    (e.high - e.low) / n
+                    for e, n in zip((found.ips, found.snips, found.dr), normal, strict=True)
+                ],
+            )
     for name, ratio in zip(("IPS", "SNIPS", "DR"), widest, strict=True):
         target(f"widest {name} interval over the normal one, on uniform logs", ratio, most=1.5)
 
@@ -100,9 +147,15 @@ def speed(data):
     import pymab
 
     rng, rows = np.random.default_rng(0), 10**6
-    arms, rewards, chances = rng.integers(10, size=rows), 1.0 * (rng.random(rows) < 0.1), rng.uniform(0.05, 0.2, rows)
+    arms, rewards, chances = (
+        rng.integers(10, size=rows),
+        1.0 * (rng.random(rows) < 0.1),
+        rng.uniform(0.05, 0.2, rows),
+    )
     log = rl.Log(Arms(10), arms, rewards, chances)
-    dataset = pymab.LoggedBanditDataset(actions=arms, rewards=rewards, propensities=chances, n_arms=10)
+    dataset = pymab.LoggedBanditDataset(
+        actions=arms, rewards=rewards, propensities=chances, n_arms=10
+    )
 
     class Even:
         def probabilities(self, context=None):
@@ -114,19 +167,37 @@ def speed(data):
     def theirs():
         config = pymab.statistics.BootstrapConfig(n_resamples=100)
         for method in ("ips", "snips"):
-            pymab.estimate_policy_value(dataset, Even(), config=pymab.offline.EstimatorConfig(method=method, bootstrap=config))
+            pymab.estimate_policy_value(
+                dataset,
+                Even(),
+                config=pymab.offline.EstimatorConfig(method=method, bootstrap=config),
+            )
 
     mine, peer = seconds(lambda: rl.evaluate(log, rl.Uniform()))[0], seconds(theirs, repeats=1)[0]
-    target(f"IPS and SNIPS on a million rows ({mine * 1e3:.1f} ms) over pymab ({peer:.1f} s)", peer / mine, least=100)
-    print(f"The doubly robust estimate takes {seconds(lambda: rl.evaluate(log, rl.Uniform()).dr)[0] * 1e3:.0f} ms.")
+    target(
+        f"IPS and SNIPS on a million rows ({mine * 1e3:.1f} ms) over pymab ({peer:.1f} s)",
+        peer / mine,
+        least=100,
+    )
+    print(
+        f"The doubly robust estimate takes {seconds(lambda: rl.evaluate(log, rl.Uniform()).dr)[0] * 1e3:.0f} ms."
+    )
 
 
 def check_values(data):
     names = {"action": "item_id", "reward": "click", "probability": "propensity_score"}
-    found = rl.evaluate(rl.read_log(data / "logs/open-bandit/thompson_men.csv.gz", **names), rl.Uniform())
-    print(f"Open Bandit: IPS {found.ips.value:.7f}, SNIPS {found.snips.value:.7f}, ESS {found.effective_sample_size:.1f}")
-    print(f"DSJSON: IPS {rl.evaluate(rl.read_log(data / 'logs/vw/dsjson_cb.json'), rl.Uniform()).ips.value:.7f}")
-    print(f"RCV1: IPS cost {-rl.evaluate(rl.read_log(data / 'logs/vw/rcv1_cb_eval')).ips.value:.3f}")
+    found = rl.evaluate(
+        rl.read_log(data / "logs/open-bandit/thompson_men.csv.gz", **names), rl.Uniform()
+    )
+    print(
+        f"Open Bandit: IPS {found.ips.value:.7f}, SNIPS {found.snips.value:.7f}, ESS {found.effective_sample_size:.1f}"
+    )
+    print(
+        f"DSJSON: IPS {rl.evaluate(rl.read_log(data / 'logs/vw/dsjson_cb.json'), rl.Uniform()).ips.value:.7f}"
+    )
+    print(
+        f"RCV1: IPS cost {-rl.evaluate(rl.read_log(data / 'logs/vw/rcv1_cb_eval')).ips.value:.3f}"
+    )
 
 
 PARTS = [kills, store, intervals, speed, check_values]

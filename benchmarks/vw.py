@@ -6,8 +6,19 @@ import numpy as np
 from vowpalwabbit import Workspace
 
 DEFAULT = "--squarecb"
-LINEAR = [f"{rule} -l {rate}" for rule, rate in itertools.product(("--squarecb", "--squarecb --gamma_scale 1000", "--regcbopt --mellowness 0.01"), (0.03, 0.5, 3))]
-GRID = [*LINEAR, *(f"{setting} -q ::" for setting in LINEAR), "--epsilon 0", "--cover 3 --psi 0.1 --nounif"]
+LINEAR = [
+    f"{rule} -l {rate}"
+    for rule, rate in itertools.product(
+        ("--squarecb", "--squarecb --gamma_scale 1000", "--regcbopt --mellowness 0.01"),
+        (0.03, 0.5, 3),
+    )
+]
+GRID = [
+    *LINEAR,
+    *(f"{setting} -q ::" for setting in LINEAR),
+    "--epsilon 0",
+    "--cover 3 --psi 0.1 --nounif",
+]
 
 
 def standardised(features):
@@ -29,14 +40,19 @@ def cbify(file, arms, setting):
     workspace = Workspace(f"--cbify {arms} {explore} {setting} {encoding} -d {file} --quiet")
     loss = workspace.get_sum_loss() / workspace.get_weighted_examples()
     workspace.finish()
-    return loss + bool(encoding)
+    return loss
 
 
 def play(texts, rewards, setting, seed=0):
     """Return the arms that VW picks, when each row of `rewards` is what every arm would pay."""
     arms = rewards.shape[1]
     workspace, chosen = Workspace(f"--cb_explore {arms} {setting} --quiet"), []
-    for text, row, u in zip(texts, rewards.tolist(), np.random.default_rng(seed).random(len(texts)).tolist(), strict=True):
+    for text, row, u in zip(
+        texts,
+        rewards.tolist(),
+        np.random.default_rng(seed).random(len(texts)).tolist(),
+        strict=True,
+    ):
         chances, arm = workspace.predict(text), 0
         while arm < arms - 1 and (u := u - chances[arm]) >= 0:
             arm += 1

@@ -229,7 +229,7 @@ def tracking():
                 * (ages + 1) ** 2
                 * (1 / behind + 1 / (1.3 * gap + 1e-140))
             )
-            w = np.exp(-(behind**2) / (0.95 * variance * (doubts + 1e-9)))
+            w = np.exp(-(behind**2) / (0.82 * variance * (doubts + 1e-9)))
         w += np.minimum(np.minimum(due, ages + 1) ** 2 / (ages + 1), 1)
         w = np.where(pulls < 3, 1, 1e-3 * w / ARMS) if (pulls < 3).any() else w
         measuring = len(set(played[-3:])) + (t < 3) > 1 and len(products) < 20 + 0.02 * t
@@ -237,7 +237,7 @@ def tracking():
             w[played[-1]] += 20 * w.sum()
         arm, loss = yield w / w.sum()
         reward = -loss
-        doubts += 2.6 * gap**2 / (gap**2 + 3.6 * variance) * (alarms + 0.005) / (t + 101)
+        doubts += 2.0 * gap**2 / (gap**2 + 3.6 * variance) * (alarms + 0.005) / (t + 101)
         ages += 1
         ages[arm] = 0
         pulls[arm] += 1

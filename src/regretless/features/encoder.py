@@ -23,6 +23,7 @@ HASHED_COLUMNS = 32
 
 _NUMBER, _CATEGORY, _PRESENT, _MISSING, _HASHED = "number", "category", "present", "missing", "hash"
 _MOST = limits.MAGNITUDE
+_FLOAT = np.dtype(np.float64)
 
 #: A private, checked copy of a context: None, an array, or a flat dict of numbers and strings.
 Snapshot = Any
@@ -48,7 +49,7 @@ class Encoder:
         self._plain: tuple[str, ...] | None = None
         self._pack: Any = None
         # The first array's length, which is known before anything has been admitted.
-        self._expected = length
+        self._expected, self._shape = length, (-1,)
         for column in columns:
             self._add(*column)
         self._settle()
@@ -62,6 +63,8 @@ class Encoder:
         if type(context) is not dict:
             if context is None:
                 return None
+            if type(context) is np.ndarray:
+                return self._array(context)
             if hasattr(context, "_asdict"):
                 context = context._asdict()
             elif hasattr(context, "to_dicts") or hasattr(context, "columns"):
@@ -85,8 +88,11 @@ class Encoder:
         return flat or None
 
     def _array(self, context: Any) -> Floats | None:
-        if getattr(context, "size", 0) > limits.FEATURES:
-            limits.check(context.size, limits.FEATURES, "features")
+        if getattr(context, "shape", None) == self._shape and context.dtype is _FLOAT:
+            array = np.array(context)
+            if array.dot(array) < _MOST:
+                return array
+        limits.check(getattr(context, "size", 0), limits.FEATURES, "features")
         try:
             array = np.array(context, dtype=np.float64)
         except (TypeError, ValueError):
@@ -105,7 +111,7 @@ class Encoder:
                 )
         if not array.dot(array) < _MOST and (np.abs(array) > _MOST).any():
             raise ValueError(f"a context must be finite (NaN means missing), unlike {array}")
-        self._expected = len(array)
+        self._expected, self._shape = len(array), array.shape
         return array
 
     def admit(self, context: Snapshot) -> None:

@@ -159,9 +159,10 @@ class Sheet:
             dated = cells.drop_nulls().head(100).str.contains(_DATE).to_numpy().mean()
             return bool(dated > 0.9) or ((named or first) and cells.n_unique() == len(cells))
         numbers = values.drop_nulls().to_numpy()
-        steps, whole = np.diff(numbers), bool((numbers % 1 == 0).all())
+        steps = np.diff(numbers)
         ordered = bool((steps > 0).all() or (steps < 0).all())
-        counts = whole and ordered and len(numbers) >= 5 and (first or numbers.min() > 1e9)
+        counts = ordered and len(numbers) >= 5 and (first or numbers.min() > 1e9)
+        counts = counts and not (numbers % 1).any()
         return counts or (named and (ordered or column.lower().startswith(("unnamed", "__index"))))
 
     def arms(self, wanted: list[str] | None = None) -> tuple[list[str], Floats]:

@@ -5,6 +5,7 @@ import gzip
 import io
 import itertools
 import os
+import re
 import zlib
 from collections import Counter
 from dataclasses import dataclass
@@ -21,6 +22,8 @@ from regretless.formats.sheet import Sheet, as_number
 
 _SAMPLE_LINES = 40
 _SEPARATORS = ",;\t|"
+# Codes such as 007, and long ids, must stay text.
+_PADDED = re.compile(r"(?<![\w.+-])(0\d|\d{16})")
 
 
 @dataclass(frozen=True)
@@ -78,8 +81,7 @@ def read_table(source: Any, reading: Reading | None = None) -> Sheet:
             return _typed(pl.read_ndjson(text, infer_schema_length=None), name, reading)
         if kind in (".xlsx", ".xlsm", ".xls", ".ods"):
             return _lay_out(_spreadsheet(name, reading), name, reading, ".")
-        grid, separator = _delimited(name, reading)
-        return _lay_out(grid, name, reading, None, separator)
+        return _delimited(name, reading)
     except (pl.exceptions.PolarsError, csv.Error) as error:
         raise ValueError(f"cannot read {name}: {str(error).splitlines()[0]}") from None
 
@@ -110,9 +112,11 @@ def _typed(frame: pl.DataFrame, name: str, reading: Reading) -> Sheet:
     return Sheet(name, frame, np.arange(1, len(frame) + 1), reading.decimal, typed=True)
 
 
-def _delimited(name: str, reading: Reading) -> tuple[pl.DataFrame, str]:
+def _delimited(name: str, reading: Reading) -> Sheet:
     text = read_text(name, reading.encoding)
-    lines = itertools.islice(io.StringIO(text[: 2**24]), reading.skip, None)
+    lines = itertools.islice(
+        (match[0] for match in re.finditer(r".*\n?", text)), reading.skip, None
+    )
     sample = list(itertools.islice(filter(str.strip, lines), _SAMPLE_LINES))
     if not sample or "\0" in sample[0]:
         raise ValueError(f"{name} is {'not text; see --encoding' if sample else 'empty'}")
@@ -131,11 +135,37 @@ def _delimited(name: str, reading: Reading) -> tuple[pl.DataFrame, str]:
     width = 1 + max(map(len, csv.reader(sample, delimiter=separator)))
     limits.check(width - 1, limits.COLUMNS, f"columns in {name}")
     limits.check((width - 1) * text.count("\n"), limits.TABLE_CELLS, f"cells in {name}")
+    if (sheet := _plain_numbers(text, sample, separator, name, reading)) is not None:
+        return sheet
     # A first line of full width fixes the shape. Its spare column catches long rows.
     body = text.split("\n", reading.skip)[-1]
     padded = separator.join(map(str, range(width))) + "\n" * (1 + reading.skip) + body
     options: dict[str, Any] = {"infer_schema": False, "truncate_ragged_lines": True}
-    return pl.read_csv(padded.encode(), separator=separator, **options), separator
+    grid = pl.read_csv(padded.encode(), separator=separator, **options)
+    return _lay_out(grid, name, reading, None, separator)
+
+
+def _plain_numbers(
+    text: str, sample: list[str], separator: str, name: str, reading: Reading
+) -> Sheet | None:
+    """Read the commonest large file, names and then plain numbers, several times faster."""
+    names = [cell.strip() for cell in next(csv.reader(sample, delimiter=separator))]
+    ordinary = reading == Reading() and separator != ";" and text.startswith(sample[0])
+    named = all(cell and as_number(cell) is None for cell in names) and len(set(names)) == len(
+        names
+    )
+    if not (ordinary and named) or len(sample) < _SAMPLE_LINES or _PADDED.search("".join(sample)):
+        return None
+    try:
+        options: dict[str, Any] = {"has_header": False, "skip_lines": 1, "separator": separator}
+        frame = pl.read_csv(text.encode(), schema=dict.fromkeys(names, pl.Float64), **options)
+    except pl.exceptions.PolarsError:
+        return None
+    return (
+        None
+        if any(frame.null_count().row(0))
+        else Sheet(name, frame, np.arange(len(frame)) + 2, ".", True)
+    )
 
 
 def _spreadsheet(name: str, reading: Reading) -> pl.DataFrame:

@@ -20,6 +20,7 @@ from regretless.spaces.space import Space, Task, Turn
 
 _SPARE_COLUMNS = 8
 _MOST_RECALLED = 1000
+_NOTHING: Any = object()
 
 
 class Learner:
@@ -49,6 +50,8 @@ class Learner:
         self._arms = task.space.arms if isinstance(task.space, Finite) else None
         self._floor, self._sign, self._size = self.setup.floor, task.sign, task.space.size
         self._covers = bool(self._floor) or policy.covers(task)
+        # The context that the desk holds, if it needs no new column. It saves encoding it twice.
+        self._features, self._loaded = task.features, _NOTHING
         self.measure = policy.measure(task)
         self._ticket = self.desk.ticket.data.cast("B") if len(self.desk.ticket) else None
 
@@ -58,8 +61,8 @@ class Learner:
 
     def pose(self, context: Snapshot, allowed: Any) -> tuple[Any, ...] | None:
         """Load a context and an allowed set into the desk. Return the set, without repeats."""
-        if self.task.features:
-            self.encoder.encode(context, self.desk.context)
+        if self._features:
+            self._loaded = context if self.encoder.encode(context, self.desk.context) else _NOTHING
         if allowed is None:
             return None
         space = self.space
@@ -76,7 +79,7 @@ class Learner:
 
     def decide(self, id: int, context: Snapshot, allowed: Any, exact: bool) -> Open:
         desk = self.desk
-        if allowed is not None or self.task.features:
+        if allowed is not None or self._features:
             allowed = self.pose(context, allowed)
         if context is not None and self._untried:
             self._widened(len(context))  # Refuses now what would fail when the reward comes.
@@ -137,9 +140,10 @@ class Learner:
         arm = 0 if self._arms is None else self._arms.get(decision.action, -1)
         if arm < 0:
             return  # The action has been removed since.
-        if self._reads and (context is not None or self.task.features):
+        if context is not self._loaded and self._reads:
             if not self.encoder.encode(context, self.desk.context):
                 self._admit(context)
+            self._loaded = _NOTHING if self._features else None
         if self._ticket is not None:
             self._ticket[:] = ticket
         self.rewards += 1

@@ -13,7 +13,7 @@ from regretless.models.linear import FeatureModel
 from regretless.models.model import Model, Use
 from regretless.numerics.jit import entry, kernel, kernels_like
 from regretless.numerics.state import Scratch, zeros
-from regretless.numerics.vectors import copy, dot, fill
+from regretless.numerics.vectors import copy, dot, fill, larger
 from regretless.spaces.box import Interval
 from regretless.spaces.cells import CellMenu, cell_menu
 from regretless.spaces.space import Task, Turn
@@ -42,7 +42,7 @@ class Shift(FeatureModel):
         basis = start_basis(task.features, _BUMPS if task.features else 0, squash=True)
         size = _CURVE + 2 * len(basis.vector)
         fit = start_fit(task, use, self, 1, size, 8)
-        history = start_history(task, 4096, size, self.half_life)
+        history = start_history(task, 3000, size, self.half_life)._replace(growth=1.9)
         menu = cell_menu(task.space, _CELLS)
         return ShiftedCurve(basis, fit, history, menu, fit.scale, zeros(_CELLS), zeros(size))
 
@@ -51,14 +51,14 @@ class Shift(FeatureModel):
 def _spline(position: float, knots: int) -> tuple[int, float]:
     """Return the first of the three quadratic B-splines at a position in [0, 1], and how far in."""
     place = position * (knots - 2)
-    first = int(min(max(place, 0.0), knots - 3.0))
+    first = int(-larger(-larger(place, 0.0), 3.0 - knots))
     return first, place - first
 
 
 @kernel
 def _shapes(s: float) -> tuple[float, float, float]:
     """Return those splines' values. Past the ends they go on as straight lines."""
-    t = min(max(s, 0.0), 1.0)
+    t = -larger(-larger(s, 0.0), -1.0)
     left, right = (1.0 - t) * (0.5 * (1.0 - t) - (s - t)), t * (0.5 * t + (s - t))
     return left, 1.0 - left - right, right
 
@@ -105,10 +105,12 @@ class ShiftedCurve(NamedTuple):
         scores: Floats = self.scores
         weights = self.fit.weights[0]
         lift, shift = self.lift_and_shift(self.basis.expand(turn.context))
+        curve, tilt, level = weights[:_KNOTS], weights[_KNOTS:_CURVE], lift + self.fit.v.offset
         for cell in range(len(scores)):
-            action = self.menu.centres[cell, 0]
-            scores[cell] = _curve(weights[:_KNOTS], 0.25 + 0.5 * (action - shift))
-            scores[cell] += _curve(weights[_KNOTS:_CURVE], action) + lift + self.fit.v.offset
+            action = (cell + 0.5) / _CELLS
+            scores[cell] = (
+                level + _curve(curve, 0.25 + 0.5 * (action - shift)) + _curve(tilt, action)
+            )
         if self.fit.v.guess == 0.0:  # Nothing is known until the first fit.
             fill(scores, 0.0)
         return scores
@@ -167,7 +169,7 @@ class ShiftedCurve(NamedTuple):
             weights[_CURVE + 1 :: 2] = fit.v.guess * np.linalg.solve(gram, shifts @ contexts)
         features, blocks = np.empty((len(actions), len(weights))), np.zeros(len(actions), np.int64)
         shift = weights[_CURVE + 1 :: 2]
-        for step in range(4 if len(actions) < 500 else 2):
+        for step in range(3 if len(actions) < 500 else 2):
             _linearise_all(self, contexts, actions, features)
             before = shift.copy()
             targets = rows.rewards + features[:, _CURVE + 1 :: 2] @ shift

@@ -307,6 +307,10 @@ def _solve(game: Game, absolute: float, relative: float) -> bool:
         certify(game)
         if v.upper - v.lower <= max(absolute, relative * abs(v.upper)):
             return True
+        if m + 2 == game.tableau.shape[0] < v.rivals + 2:  # Full, so keep only the support.
+            m = v.rows
+        if n + 1 == game.tableau.shape[1] < len(game.p) + 1:
+            n = v.columns
         size = m + n
         room = game.tableau.shape
         rows, columns = game.row_values[: v.rivals], game.column_values

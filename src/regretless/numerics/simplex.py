@@ -111,11 +111,13 @@ def inverse_gap_weights(estimates: Floats, gamma: float, out: Floats) -> None:
 def capped_gap_weights(
     estimates: Floats, volumes: Floats, gamma: float, smoothing: float, out: Floats
 ) -> None:
-    """Set out = volumes / (smoothing (1 + 4 gamma max(level - estimates, 0))), summing to 1."""
-    low = lowest(estimates)
-    high = highest(estimates) + 1.0 / (4.0 * gamma * smoothing)
-    level = highest(estimates)
-    mass = 1.0
+    """Set out = volumes / (h (1 + 4 gamma max(level - estimates, 0))), summing to 1.
+
+    h is `smoothing`, or up to 2% more, which keeps the density's cap and saves many steps.
+    """
+    low, level = lowest(estimates), highest(estimates)
+    high = level + 1.0 / (4.0 * gamma * smoothing)
+    mass, goal = 1.0, min(1.01 * smoothing, 1.0)
     for _ in range(_MAX_STEPS):
         mass = slope = 0.0
         for i in range(len(estimates)):
@@ -123,13 +125,13 @@ def capped_gap_weights(
             out[i] = volumes[i] * inverse
             mass += out[i]
             slope += out[i] * inverse * (level >= estimates[i])
-        if abs(mass - smoothing) < 1e-9 * smoothing:
+        if smoothing <= mass <= 1.02 * smoothing:
             break
-        if mass > smoothing:
+        if mass > goal:
             low = level
         else:
             high = level
-        level += mass * (mass - smoothing) / (4.0 * gamma * smoothing * slope + 1e-300)
+        level += mass * (mass - goal) / (4.0 * gamma * goal * slope + 1e-300)
         if not low < level < high:  # The kinks can throw Newton's method off.
             level = 0.5 * (low + high)
     multiply(out, 1.0 / mass)

@@ -11,11 +11,11 @@ from regretless.policies.policy import Policy
 from regretless.spaces.space import Task, Turn
 
 # Found by a search on generated problems and on two latency tables, and checked on two others.
-_SAMPLING = 0.95  # Widens or narrows each arm's chance of being best.
+_SAMPLING = 0.82  # Widens or narrows each arm's chance of being best.
 _URGENCY = 0.0013  # How soon arms are rechecked.
 _COST_CAP = 1.3  # In usual gaps. An arm that looks far worse may only have spiked.
 _PROMISE = 0.15  # What an arm that never leads keeps of that urgency.
-_DRIFT = 2.6
+_DRIFT = 2.0
 _SLACK, _THRESHOLD = 0.145, 29.0  # Of the CUSUM.
 _PRIOR_ALARMS = 0.005
 _SHAKE = 0.03

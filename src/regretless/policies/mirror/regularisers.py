@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from regretless.base.arrays import Floats
 from regretless.numerics import simplex
-from regretless.numerics.vectors import larger, lowest, multiply, total
+from regretless.numerics.vectors import exp, lowest, multiply, total
 from regretless.policies.mirror.iterate import Iterate, part
 
 
@@ -52,18 +52,18 @@ class Entropy(NamedTuple):
         rate = 1.0 / it.inverse_rates[0]
         for arm in range(len(out)):
             # Held above underflow, so that no allowed arm's chance is ever zero.
-            weight = math.exp(larger(rate * (least - it.costs[arm]), -460.0))
+            weight = exp(rate * (least - it.costs[arm]))
             out[arm] = weight if it.costs[arm] < math.inf else 0.0
         multiply(out, 1.0 / total(out))
         return -least
 
     def nudge(self, it: Iterate, arm: int, step: float) -> bool:
         exponent = step * it.v.rate
+        weight = it.weights[arm] * math.exp(-exponent)
+        change = weight - it.weights[arm]
         # A full solve now and then keeps rounding errors from adding up.
-        if abs(exponent) > 2.0 or it.v.rounds & 127 == 0:
+        if not (-0.5 < change < 0.5 and exponent < 50.0) or it.v.rounds & 127 == 0:
             return False
-        change = it.weights[arm] * (math.exp(-exponent) - 1.0)
-        weight = it.weights[arm] + change
         factor = 1.0 / (1.0 + change)
         multiply(it.weights, factor)
         it.weights[arm] = weight * factor
