@@ -2,8 +2,9 @@
 
 import math
 from dataclasses import KW_ONLY
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
+import msgspec
 import numpy as np
 
 from regretless.base.arrays import Floats
@@ -31,7 +32,7 @@ class Sequence(Problem):
     """One of eleven standard sequences of losses in [0, 1], with the arms shuffled for each run.
 
     `noisy` turns each loss into a coin flip with that mean. `vary` draws the gaps and the times
-    of change afresh for each run.
+    of change afresh for each run. `jitter` is the half-width of "lowvar"'s uniform noise.
     """
 
     name: Name
@@ -39,6 +40,7 @@ class Sequence(Problem):
     _: KW_ONLY
     noisy: bool = False
     vary: bool = False
+    jitter: Annotated[float, msgspec.Meta(ge=0, le=0.45)] = 0.05
 
     @property
     def horizon(self) -> int:
@@ -52,7 +54,7 @@ class Sequence(Problem):
 
         def instances(rng: np.random.Generator | None) -> Draw:
             means, lengths = self.means(horizon, rng)
-            return table_instances(task, means, lengths, noise, 0.05, shuffle=True)
+            return table_instances(task, means, lengths, noise, self.jitter, shuffle=True)
 
         return (lambda rng: instances(rng)(rng)) if self.vary else instances(None)
 
