@@ -218,7 +218,7 @@ def cost(data):
             )
             found[name].append(
                 seconds(lambda: regret(problem, policy, horizon, 1), repeats=2)[0] / horizon * 1e9
-            )  # noqa: B023
+            )
     show(
         "ns a round",
         ["policy", *(f"{arms:,} arms" for arms in sizes)],

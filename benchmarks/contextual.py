@@ -51,7 +51,7 @@ def one_table(features, labels):
             file.write_text(
                 "".join(f"{y + 1} {text}\n" for y, text in zip(labels[order], texts, strict=True))
             )
-            best = best or sorted(vw.GRID, key=lambda setting: vw.cbify(file, arms, setting))[:3]  # noqa: B023
+            best = best or sorted(vw.GRID, key=lambda setting: vw.cbify(file, arms, setting))[:3]
             theirs = [vw.cbify(file, arms, setting) for setting in (vw.DEFAULT, *best)]
         problem = rl.problems.Classification(features[order], labels[order], shuffle=False)
         losses.append(
@@ -246,7 +246,7 @@ def table_speed(data):
             problem = read()
             times = seconds(
                 lambda problem=problem: regret(problem, rl.SquareCB(rl.Linear()), runs=1),
-                lambda: regret(read(), rl.SquareCB(rl.Linear()), runs=1),  # noqa: B023
+                lambda: regret(read(), rl.SquareCB(rl.Linear()), runs=1),
                 lambda theirs=theirs, arms=arms: vw.cbify(theirs, arms, vw.DEFAULT),
             )
         rates = [f"{rows / time:,.0f}" for time in times]

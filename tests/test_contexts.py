@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from river import linear_model
-from sklearn.linear_model import LogisticRegression, SGDRegressor
+from sklearn.linear_model import LogisticRegression, PoissonRegressor, SGDRegressor
 from sklearn.tree import DecisionTreeRegressor
 
 import regretless as rl
@@ -323,3 +323,28 @@ def test_any_stream_of_contexts_keeps_probabilities_valid(rounds):
         assert 0 < decision.probability <= 1
         agent.learn(decision, reward)
     assert agent.copy().probabilities(context) == agent.probabilities(context)
+
+
+def test_a_failing_regressor_neither_blocks_nor_double_counts(tmp_path):
+    agent = rl.Agent(rl.SquareCB(PoissonRegressor()), 1, store=tmp_path / "a.db", durable=False)
+    with pytest.warns(UserWarning, match="last fit stands"):
+        agent.learn_many(agent.decide_many([[t] for t in range(70)]), [1] * 20 + [-1] * 50)
+    assert agent.diagnostics() == {"decisions": 70, "rewards": 70}
+    with pytest.raises(ValueError, match="alpha=1.0, not 5"):
+        rl.Agent(rl.SquareCB(PoissonRegressor(alpha=5)), 1, store=tmp_path / "a.db")
+
+
+def test_refused_and_read_only_calls_fix_no_shape_and_odd_values_can_be_saved():
+    agent = rl.Agent(rl.SquareCB(), 2)
+    with pytest.raises(ValueError, match="one length"):
+        agent.decide_many([[1, 2], [1, 2, 3]])
+    agent.probabilities([1, 2])
+    agent.learn(agent.decide({"id": 2**70, "q": "caf\udce9"}), 1)
+    agent.decide({"id": 2**70})
+    assert len(agent.copy().open_decisions()) == 1
+
+
+def test_without_an_intercept_rewards_are_strictly_linear():
+    agent = rl.Agent(rl.UCB(rl.Linear(intercept=False, ridge=1e-9)), rl.Vectors([[1.0], [3.0]]))
+    agent.learn(agent.decide(allowed=[0]), 2.0)
+    assert agent.estimates() == pytest.approx({0: 2, 1: 6})

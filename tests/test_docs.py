@@ -74,7 +74,7 @@ def test_the_reference_names_every_export():
 @pytest.mark.parametrize(
     ("name", "data", "expected"),
     [
-        ("dosing", None, r"about (1\.[6-9]|2\.0) mg/kg"),
+        ("dosing", None, r"about (1\.[89]|2\.[0-2]) mg/kg; the best is 2\.0"),
         ("pricing", None, "knows the curves won"),
         ("pricing", "sales.csv", "knows the curves won"),
         ("routing", None, "won"),

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import math
+import time
 
 import logs
 import numpy as np
@@ -299,3 +300,54 @@ def test_any_dsjson_gives_a_valid_log_or_a_value_error(changes):
         log = vw.read_dsjson(json.dumps(EVENT | changes), "text", None)
         assert 0 < log.probabilities[0] <= 1 + 1e-6
         assert log.chosen[0] in log.actions
+
+
+def test_time_outs_apply_to_a_log_and_young_decisions_are_left_out(tmp_path, monkeypatch):
+    now = [1000.0]
+    monkeypatch.setattr(time, "time", lambda: now[0])
+    agent = rl.Agent(rl.Uniform(), 2, timeout=60, default_reward=0, store=tmp_path / "a.db")
+    agent.learn_many(agent.decide_many(100)[:10], [1] * 10)
+    now[0] += 50
+    agent.learn_many(agent.decide_many(100)[1:11], [1] * 10)
+    now[0] += 20
+    log = rl.read_log(tmp_path / "a.db")
+    assert (len(log), log.rewards.mean()) == (100, 0.1)
+    assert "100 decisions were left out" in log.notes[0]
+
+
+def test_rows_are_known_by_id_and_never_learnt_twice(tmp_path):
+    agent, challenger = (
+        rl.Agent(rl.Uniform(), 2, seed=0, store=tmp_path / "a.db"),
+        rl.Agent(rl.Exp3(), 2),
+    )
+    decisions = agent.decide_many(300)
+    agent.learn_many(decisions[::2], [1] * 150)
+    assert challenger.warm_start(rl.read_log(tmp_path / "a.db")) == 150
+    agent.learn_many(decisions[1::2], [0] * 150)
+    log = rl.read_log(tmp_path / "a.db")
+    assert rl.evaluate(log, challenger).rows == 150
+    assert [a.warm_start(log) for a in (challenger, challenger, agent)] == [150, 0, 0]
+    plain = rl.read_log({"action": [0, 1, 1], "reward": [1, 0, 1]})
+    assert [agent.warm_start(plain) for _ in range(2)] == [3, 0]
+
+
+def test_a_file_keeps_booleans_codes_and_version_names(tmp_path):
+    (tmp_path / "l.csv").write_text(
+        "action,reward,member,zip\n1.1,TRUE,False,09999\n1.10,FALSE,True,10115\n"
+    )
+    log = rl.read_log(tmp_path / "l.csv", context=["member", "zip"])
+    assert (log.chosen, log.rewards.tolist()) == (["1.1", "1.10"], [1, 0])
+    assert next(log.each_context()) == {"member": 0, "zip": "09999"}
+
+
+def test_an_export_can_go_through_pandas_and_gain_a_column(tmp_path):
+    agent = rl.Agent(rl.Uniform(), ["a", "b"], seed=0, store=tmp_path / "a.db")
+    agent.learn_many(agent.decide_many(6), [0.5] * 6)
+    export.export(export.store_frame(tmp_path / "a.db"), tmp_path / "a.csv")
+    frame = pd.read_csv(tmp_path / "a.csv").assign(revenue=7.0)
+    frame.to_csv(tmp_path / "b.csv", sep=";", decimal=",", index=False)
+    for source in (frame, tmp_path / "b.csv"):
+        assert rl.read_log(source).rewards.tolist() == [0.5] * 6
+        assert rl.read_log(source, reward="revenue", losses=True).rewards.tolist() == [-7] * 6
+    with pytest.raises(ValueError, match="name none"):
+        rl.read_log(tmp_path / "a.db", reward="revenue")

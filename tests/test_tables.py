@@ -10,6 +10,7 @@ import xlsxwriter
 from hypothesis import given
 from hypothesis import strategies as st
 
+from regretless.formats import columns
 from regretless.formats.tables import Reading, read_table
 
 NAMES = ["Köln", "são paulo", "c"]
@@ -43,13 +44,14 @@ SAME = {
     "dates": with_column("when", [f"0{day}/01/2026" for day in (1, 2, 3, 3, 5)]),
     "hours": with_column("Hour", [22, 23, 0, 1, 2]),
     "row names": with_column("name", "vwxyz"),
-    "total": with_column("name", "vwxyz") + "Total,1,2,3\n",
+    "total": with_column("name", "vwxyz") + "Grand Total:,1,2,3\nAverage,1,2,3\n",
+    "unlabelled total": with_column("", range(5)) + ",11.125,1256.25,1.00004\n",
 }
 
 
 def arms(tmp_path, content, name="t.csv", **options):
     (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    names, values = read_table(tmp_path / name, Reading(**options)).arms()
+    names, values = columns.arms(read_table(tmp_path / name, Reading(**options)))
     return names, values.tolist()
 
 
@@ -113,7 +115,7 @@ def test_features_keep_categories_and_gaps(tmp_path):
     )
     sheet = read_table(tmp_path / "t.csv")
     assert sheet.labels(sheet.find("label")).to_list() == [1, 2, 1]
-    assert sheet.other_features("Label").to_dict(as_series=False) == {
+    assert columns.features(sheet, "Label").to_dict(as_series=False) == {
         "Age": [3.5, None, None],
         "city": ["Oslo", None, "Köln"],
     }

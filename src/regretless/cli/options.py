@@ -56,10 +56,11 @@ def reads_table(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def read_arms(path: Path, reading: dict[str, Any], columns: str | None) -> tuple[list[str], Any]:
+    from regretless.formats.columns import arms
     from regretless.formats.tables import Reading, read_table
 
     sheet = read_table(path, Reading(**reading))
-    names, values = sheet.arms(listed(columns))
+    names, values = arms(sheet, listed(columns))
     notify(*sheet.notes, f"{len(values):,} rows of {len(names)} actions: {', '.join(names)}.")
     return names, values
 

@@ -38,6 +38,7 @@ class Basis(NamedTuple):
     v: Vars
     vector: Scratch
     squash: bool
+    constant: float
 
     def scaled(self) -> Floats:
         z: Floats = self.vector[1 + self.landmarks.shape[1] :]
@@ -69,7 +70,7 @@ class Basis(NamedTuple):
         for m in range(len(bumps)):
             bumps[m] = exp(bumps[m])
         vector: Floats = self.vector
-        vector[0] = 1.0
+        vector[0] = self.constant
         return vector
 
     def watch(self, raw: Floats) -> None:
@@ -168,7 +169,9 @@ class Basis(NamedTuple):
         return matrix
 
 
-def start_basis(columns: int, bumps: int = 0, squash: bool = False, raw: bool = False) -> Basis:
+def start_basis(
+    columns: int, bumps: int = 0, squash: bool = False, raw: bool = False, constant: bool = True
+) -> Basis:
     """With `raw`, the vector is taken as it comes."""
     directions = min(columns, _MOST_DIRECTIONS) if bumps else 0
     return Basis(
@@ -181,6 +184,7 @@ def start_basis(columns: int, bumps: int = 0, squash: bool = False, raw: bool = 
         v=variables(active=0),
         vector=zeros(1 + bumps + columns),
         squash=squash,
+        constant=float(constant),
     )
 
 

@@ -23,6 +23,7 @@ HASHED_COLUMNS = 32
 
 _NUMBER, _CATEGORY, _PRESENT, _MISSING, _HASHED = "number", "category", "present", "missing", "hash"
 _MOST = limits.MAGNITUDE
+_LARGEST_INT = 2.0**62
 _FLOAT = np.dtype(np.float64)
 
 #: A private, checked copy of a context: None, an array, or a flat dict of numbers and strings.
@@ -48,8 +49,8 @@ class Encoder:
         # While all columns are numbers, a dict with exactly these keys needs no lookups.
         self._plain: tuple[str, ...] | None = None
         self._pack: Any = None
-        # The first array's length, which is known before anything has been admitted.
-        self._expected, self._shape = length, (-1,)
+        # Known from the first decision, before anything is admitted. Dicts have the length -1.
+        self._expected, self._shape = length, (length or -1,)
         for column in columns:
             self._add(*column)
         self._settle()
@@ -76,16 +77,28 @@ class Encoder:
                 return self._array(context)
         elif tuple(context) == self._plain:
             try:
-                if math.hypot(*context.values()) < _MOST:
+                if math.hypot(*context.values()) < _LARGEST_INT:
                     return context.copy()
             except (TypeError, OverflowError):
                 pass  # Not all numbers this time.
         flat: dict[str, Any] = {}
         _flatten(context, "", flat, 0)
         limits.check(len(flat), limits.FEATURES, "features")
-        if flat and (length := self.length or self._expected):
+        if flat and (length := self.length or self._expected) > 0:
             raise ValueError(f"contexts so far were arrays of {length} numbers, not dicts")
         return flat or None
+
+    def snapshots(self, contexts: Any) -> list[Snapshot]:
+        """Check a batch, whose contexts must also agree with each other."""
+        copies = [self.snapshot(context) for context in as_rows(contexts)]
+        if len({np.shape(copy) for copy in copies if copy is not None}) > 1:
+            raise ValueError("contexts must all be dicts, or all be arrays of one length")
+        return copies
+
+    def expect(self, context: Snapshot) -> None:
+        """Refuse from now on contexts of another form than this one's."""
+        self._expected = -1 if type(context) is dict else len(context)
+        self._shape = (self._expected,)
 
     def _array(self, context: Any) -> Floats | None:
         if getattr(context, "shape", None) == self._shape and context.dtype is _FLOAT:
@@ -105,13 +118,12 @@ class Encoder:
             limits.check(len(array), limits.FEATURES, "features")
             length = self.length or self._expected
             if self.columns or length not in (0, len(array)):
-                before = f"arrays of {length}" if length else "dicts"
+                before = f"arrays of {length}" if length > 0 else "dicts"
                 raise ValueError(
                     f"this context has {len(array)} numbers; earlier ones were {before}"
                 )
         if not array.dot(array) < _MOST and (np.abs(array) > _MOST).any():
             raise ValueError(f"a context must be finite (NaN means missing), unlike {array}")
-        self._expected, self._shape = len(array), array.shape
         return array
 
     def admit(self, context: Snapshot) -> None:
@@ -120,6 +132,7 @@ class Encoder:
         if type(context) is not dict:
             if context is not None and not self.width:
                 self.length = len(context)
+                self.expect(context)
             return
         if self.length:
             return
@@ -219,17 +232,22 @@ class Encoder:
         return complete and (found == len(numbers_) or not self._unflagged(context))
 
 
+def _storable(text: str) -> str:
+    """Replace lone surrogates, which no file can hold."""
+    return text.encode(errors="replace").decode()
+
+
 def _flatten(context: Any, prefix: str, flat: dict[str, Any], depth: int) -> None:
     if depth > limits.NESTING:
         limits.check(depth, limits.NESTING, "levels of nesting in a context")
     for key, value in context.items():
-        if prefix or type(key) is not str:
-            key = f"{prefix}{key}"
+        if prefix or type(key) is not str or not key.isascii():
+            key = _storable(f"{prefix}{key}")
         kind = type(value)
-        if kind is str or ((kind is float or kind is int) and -_MOST <= value <= _MOST):
+        if (kind is float or kind is int) and -_LARGEST_INT <= value <= _LARGEST_INT:
             flat[key] = value
         elif isinstance(value, str):
-            flat[key] = str(value)
+            flat[key] = value if kind is str and value.isascii() else _storable(value)
         elif isinstance(value, numbers.Real | np.bool_ | Decimal):
             if abs(value) > _MOST:  # type: ignore[operator]
                 raise ValueError(f"the context's {key!r} is {value}; use None for a missing value")

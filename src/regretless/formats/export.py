@@ -1,7 +1,9 @@
 """A store's log as a table, which can be written to a file and read back."""
 
+import dataclasses
 import io
 import sqlite3
+import time
 from typing import Any
 
 import msgspec
@@ -69,7 +71,18 @@ def store_frame(path: PathLike) -> pl.DataFrame:
         while rows := cursor.fetchmany(100_000):
             pieces.append(pl.DataFrame(rows, _SCHEMA, orient="row"))
         frame = pl.concat(pieces) if pieces else pl.DataFrame(schema=_SCHEMA)
-        about: dict[str, Any] = {"losses": settings["losses"]}
+        default = settings["default_reward"]
+        about: dict[str, Any] = {"losses": settings["losses"], "default_reward": default}
+        if settings["timeout"]:  # An agent records time-outs only when it is next called.
+            late = pl.col("status").is_null() & (
+                pl.col("time") <= time.time() - settings["timeout"]
+            )
+            frame = frame.with_columns(
+                reward=pl.when(late).then(default).otherwise("reward"),
+                status=pl.when(late)
+                .then(database.EXPIRY if default is None else database.DEFAULT)
+                .otherwise("status"),
+            )
         if "names" in space:
             offers = _offers(connection, list(Arms(space["names"]).actions))
             about["actions"] = list(dict.fromkeys(name for _, names in offers for name in names))
@@ -122,54 +135,62 @@ def store_log(path: PathLike) -> Log:
     )
 
 
-def own_log(sheet: Sheet, from_store: bool = False) -> Log:
-    """Return the rewarded rows of a store's table, or of an export of one."""
-    described = sheet.frame["about"].drop_nulls()
-    if described.is_empty():
-        raise ValueError(
-            f"{sheet.name} has lost its first row's 'about' cell, which lists the actions"
-        )
-    about = msgspec.json.decode(described[0])
-    known = sheet.frame["reward"].is_not_null()
-    left_out = len(known) - int(known.sum())
-    sheet = Sheet(
-        sheet.name, sheet.frame.filter(known), sheet.rows[known.to_numpy()], ".", sheet.typed
-    )
-    frame = sheet.frame
-    if frame.is_empty():
-        raise ValueError(f"{sheet.name} has no decision with a reward yet")
-    texts = frame["action"].cast(pl.String).to_list()
-    spelt = {} if from_store else {_spelt(name): as_name(name) for name in about.get("actions", [])}
-    quoted = (
-        {}
-        if sheet.typed
-        else {f"'{k}'": v for k, v in spelt.items() if pl.Series([k]).str.contains(_UNSAFE)[0]}
-    )
-    meanings = spelt | quoted
+def _finished(sheet: Sheet, default: float | None) -> tuple[Sheet, tuple[str, ...]]:
+    """Return the rows whose rewards can be used, and a note on the others."""
+    # A trip through pandas turns empty columns into NaN.
+    frame = sheet.frame.with_columns(pl.col(pl.Float64).fill_nan(None))
+    known = frame["reward"].is_not_null().to_numpy()
+    why = "had no reward; if that means 0, set default_reward"
+    if default is not None:
+        # Among young decisions only the good news has arrived, so none of them is a fair sample.
+        known, why = np.logical_and.accumulate(known), "are too recent to have all their rewards"
+    note = f"{(~known).sum():,} decisions were left out, which {why}."
+    if not known.any():
+        raise ValueError(f"{sheet.name} has no usable decision yet. {note}")
+    kept = dataclasses.replace(sheet, frame=frame.filter(known), rows=sheet.rows[known])
+    return kept, (note,) * (not known.all())
+
+
+def _actions(sheet: Sheet, about: dict[str, Any], from_store: bool) -> tuple[Any, Any]:
+    """Return the space, and each row's arm or point."""
+    cells = sheet.frame["action"].cast(pl.String)
+    if isinstance(about.get("bounds", [None])[0], float):
+        return Interval(*about["bounds"]), sheet.numbers(["action"])
+    meanings = {} if from_store else {_spelt(n): as_name(n) for n in about.get("actions", [])}
+    texts = pl.Series(list(meanings), dtype=pl.String)
+    quoted = {f"'{text}'": meanings[text] for text in texts.filter(texts.str.contains(_UNSAFE))}
+    meanings = quoted | meanings if sheet.typed else meanings | quoted
     actions = {
         t: meanings[t] if t in meanings else as_name(msgspec.json.decode(t))
-        for t in dict.fromkeys(texts)
+        for t in cells.unique(maintain_order=True)
     }
-    space: Any
-    allowed = None
     if "bounds" in about:
-        space = (Box if isinstance(about["bounds"][0], list) else Interval)(*about["bounds"])
-        taken = np.array([actions[text] for text in texts], float).reshape(len(texts), -1)
-    else:
-        space = Arms(about.get("actions") or list(actions.values()))
-        arms = {text: space.arm(action) for text, action in actions.items()}
-        taken = np.array([arms[text] for text in texts])
-        if frame["allowed"].null_count() < len(frame):
-            limits.check(len(frame) * space.size, 8 * limits.TABLE_CELLS, "rows times actions")
-            lists = {text: place for place, text in enumerate(frame["allowed"].unique())}
-            masks = np.zeros((len(lists), space.size), bool)
-            for mask, text in zip(masks, lists, strict=True):
-                mask[list(map(space.arm, read_allowed(text) or space.actions))] = True
-            allowed = masks[[lists[text] for text in frame["allowed"]]]
+        return Box(*about["bounds"]), np.array([actions[text] for text in cells], float)
+    space = Arms(about.get("actions") or list(actions.values()))
+    arms = {text: space.arm(action) for text, action in actions.items()}
+    return space, cells.replace_strict(arms, return_dtype=pl.Int64).to_numpy()
+
+
+def _allowed(cells: pl.Series, space: Any) -> Any:
+    if cells.null_count() == len(cells):
+        return None
+    limits.check(len(cells) * space.size, 8 * limits.TABLE_CELLS, "rows times actions")
+    lists = {text: place for place, text in enumerate(cells.unique())}
+    masks = np.zeros((len(lists), space.size), bool)
+    for mask, text in zip(masks, lists, strict=True):
+        mask[list(map(space.arm, read_allowed(text) or space.actions))] = True
+    return masks[[lists[text] for text in cells]]
+
+
+def own_log(sheet: Sheet, from_store: bool = False) -> Log:
+    """Return the finished rows of a store's table, or of an export of one."""
+    described = sheet.frame["about"].drop_nulls()
+    if described.is_empty() or described.dtype != pl.String:
+        raise ValueError(f"{sheet.name} has lost the 'about' cell that lists its actions")
+    about = msgspec.json.decode(described[0])
+    sheet, notes = _finished(sheet, about["default_reward"])
+    frame, (space, taken) = sheet.frame, _actions(sheet, about, from_store)
     has_contexts = frame["context"].null_count() < len(frame)
-    note = (
-        f"{left_out:,} decisions with no reward were left out; if that means 0, set default_reward."
-    )
     log = Log(
         space,
         taken,
@@ -177,10 +198,10 @@ def own_log(sheet: Sheet, from_store: bool = False) -> Log:
         None if frame["probability"].null_count() else sheet.numbers(["probability"])[:, 0],
         about["losses"],
         list(map(read_context, frame["context"])) if has_contexts else None,
-        allowed,
-        (frame["full_support"].cast(pl.String).str.to_lowercase() == "true").to_numpy(),
+        _allowed(frame["allowed"], space),
+        sheet.numbers(["full_support"])[:, 0] > 0,
         origins=frame[MARK].cast(pl.String).to_numpy(),
         ids=sheet.numbers(["id"])[:, 0].astype(np.int64),
-        notes=(note,) * bool(left_out),
+        notes=notes,
     )
     return check_rows(log, sheet.place)

@@ -49,15 +49,19 @@ def read_log(
         format = _format(source, options, action is not None)
     if format not in _FORMATS:
         raise unknown("log format", format, _FORMATS)
+    usual = (action or "action", reward or "reward", probability or "probability")
+    as_written = usual == ("action", "reward", "probability") and not context and space is None
     if format == "store":
-        return export.store_log(source)
+        if not as_written:
+            raise ValueError("a store says what its columns and actions are; name none of them")
+        return _as_stored(export.store_log(source), losses)
     if format != "table":
         parse = vw.read_vw if format == "vw" else vw.read_dsjson
         return parse(read_text(source, options.encoding), str(source), space)
-    sheet = read_table(source, options)
-    if export.MARK in sheet.frame and context is None and space is None:
+    sheet = read_table(source, options, spelling=True)
+    if export.MARK in sheet.frame and as_written:
         try:
-            return export.own_log(sheet)
+            return _as_stored(export.own_log(sheet), losses)
         except (pl.exceptions.PolarsError, KeyError) as error:
             raise ValueError(f"{sheet.name} is an export that has lost a column: {error}") from None
     names = [action or "action"] if isinstance(action, str | None) else list(action)
@@ -77,6 +81,12 @@ def read_log(
         notes=tuple(sheet.notes),
     )
     return check_rows(log, sheet.place)
+
+
+def _as_stored(log: Log, losses: bool) -> Log:
+    if losses and not log.losses:
+        raise ValueError("this log's agent took rewards, not losses")
+    return log
 
 
 def _format(source: Any, reading: Reading, names_columns: bool) -> str:
@@ -105,7 +115,13 @@ def _actions(sheet: Sheet, columns: list[str], space: Any) -> tuple[Any, Any]:
         return space, points
     if len(columns) > 1 or not isinstance(space, Finite | None):
         raise ValueError("actions must be a list with one action column, or an Interval or a Box")
-    labels = sheet.labels(columns[0])
+    labels, written = sheet.labels(columns[0]), sheet.frame[columns[0]]
+    if (
+        space is not None
+        and written.dtype == pl.String
+        and space.match(written.unique()).min() >= 0
+    ):
+        labels = written
     if labels.dtype.is_nested():
         raise ValueError(f"the actions in {columns[0]!r} must be names or numbers")
     seen = labels.unique().sort()

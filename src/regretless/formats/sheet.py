@@ -12,18 +12,10 @@ from regretless.base import limits
 from regretless.base.arrays import Floats, Ints
 from regretless.base.settings import unknown
 
-_MISSING = ["na", "n/a", "nan", "null", "?", "#n/a"]
-_INDEX_NAME = re.compile(
-    r"unnamed: \d+|__index_level_\d+__|#|no\.?|"
-    r"(.*[ _.])?(index|idx|id|row|round|step|trial|iteration|"
-    r"time|timestamp|ts|date|datetime|datum|day|hour|minute|week|month|year|period|epoch)|t|model",
-    re.IGNORECASE,
-)
-_DATE = (
-    r"^(\d{4}[-/.]\d{1,2}([-/.]\d{1,2})|\d{4}-\d\d$|\d{1,2}[-/.]\d{1,2}[-/.]\d{2,4}|\d{1,2}:\d\d"
-    r"|(\w+,? )?\d{1,2}\.?[- ][[:alpha:]]{3,9}\.?[- ]\d{2,4}"
-    r"|(\w+,? )?[[:alpha:]]{3,9}\.? \d{1,2},? \d{4})"
-)
+MISSING = ["na", "n/a", "nan", "null", "?", "#n/a"]
+_TOTAL = re.compile(r"(grand |sub-?)?(totals?|sum|mean|average|avg|summe|gesamt)\W*", re.IGNORECASE)
+# Codes such as 007, and long ids, would not survive being read as numbers.
+_CODE = r"^0\d+$|^\d{16,}$"
 _GROUPING = r"[ \u00a0\u202f'’]"  # noqa: RUF001
 
 
@@ -99,6 +91,11 @@ class Sheet:
         parsed = {c: self._plain.get_column(c, default=blank) for c in columns}
         text = [c for c in columns if self.frame[c].dtype == pl.String]
         odd = [c for c in text if parsed[c].null_count() > self.frame[c].null_count()]
+        for column in list(odd):
+            truths = self.frame[column].str.to_lowercase()
+            if truths.drop_nulls().is_in(["true", "false"]).all():
+                parsed[column] = (truths == "true").cast(pl.Float64)
+                odd.remove(column)
         if text and (odd or self.separator == ";" or self.decimal == ","):
             numeric = [
                 c
@@ -142,70 +139,34 @@ class Sheet:
             raise self._refuse(column, cells.is_null().arg_max())
         if cells.dtype.is_float() or (cells.dtype == pl.String and not self.typed):
             numbers = self.parse([column])[column]
-            padded = cells.dtype == pl.String and cells.str.contains(r"^0\d|\d{16}").any()
-            if numbers.is_finite().fill_null(False).all() and not padded:
-                return numbers.cast(pl.Int64) if (numbers % 1 == 0).all() else numbers
+            words = (
+                cells.dtype == pl.String and cells.str.contains(f"{_CODE}|(?i)^true$|^false$").any()
+            )
+            if numbers.is_finite().fill_null(False).all() and not words:
+                if (numbers % 1 == 0).all():
+                    return numbers.cast(pl.Int64)
+                return numbers if numbers.n_unique() == cells.n_unique() else cells  # 1.1 and 1.10
         return cells
 
-    def is_index(self, column: str, values: pl.Series) -> bool:
-        """Return whether a column numbers, names or dates the rows."""
-        cells, first = self.frame[column], column == self.frame.columns[0]
-        if cells.dtype.is_temporal():
-            return True
-        named = bool(_INDEX_NAME.fullmatch(column.strip()))
-        if values.null_count() > len(values) / 2:
-            if cells.dtype != pl.String or cells.null_count() == len(cells):
-                return False
-            dated = cells.drop_nulls().head(100).str.contains(_DATE).to_numpy().mean()
-            return bool(dated > 0.9) or ((named or first) and cells.n_unique() == len(cells))
-        numbers = values.drop_nulls().to_numpy()
-        steps = np.diff(numbers)
-        ordered = bool((steps > 0).all() or (steps < 0).all())
-        counts = ordered and len(numbers) >= 5 and (first or numbers.min() > 1e9)
-        counts = counts and not (numbers % 1).any()
-        return counts or (named and (ordered or column.lower().startswith(("unnamed", "__index"))))
-
-    def arms(self, wanted: list[str] | None = None) -> tuple[list[str], Floats]:
-        """Return the columns that are actions, and their values."""
-        if wanted:
-            columns = list(dict.fromkeys(map(self.find, wanted)))
-        else:
-            parsed = self.parse(self.frame.columns)
-            skipped = [
-                c
-                for c, values in parsed.items()
-                if self.is_index(c, values) or self._is_clock(c, values)
-            ]
-            skipped += [c for c in parsed if c not in skipped and self._is_remark(c)]
-            columns = [c for c in parsed if c not in skipped]
-            if skipped:
-                self.notes.append(f"Not used, as an index, a time or text: {', '.join(skipped)}.")
-        label = str(self.frame[-1, 0]).casefold()
-        if label in ("total", "totals", "sum", "mean", "average"):
-            self.notes.append(f"Not used: the last row, which is a {label}.")
+    def drop_totals(self) -> None:
+        """Drop closing rows that are labelled as totals, or have no label and sum the others."""
+        while len(self.frame) > 2 and self.frame.dtypes[0] == pl.String:
+            labels = self.frame.to_series()
+            if labels[-1] is None:
+                columns = self.parse(self.frame.columns[1:]).values()
+                sums = [(c[-1], c[:-1].sum()) for c in columns if c[-1] is not None]
+                totals = (
+                    bool(sums)
+                    and labels.null_count() == 1
+                    and np.allclose(*np.array(sums).T, 1e-3, 0)
+                )
+            else:
+                totals = bool(_TOTAL.fullmatch(labels[-1])) and (labels == labels[-1]).sum() == 1
+            if not totals:
+                return
+            self.notes.append(f"Not used: row {self.rows[-1]}, which sums up the others.")
             self.frame, self.rows = self.frame[:-1], self.rows[:-1]
             vars(self).pop("_plain", None)
-        if len(columns) < 2 or self.frame.is_empty():
-            raise ValueError(
-                f"{self.name} needs a column of numbers for each of at least two actions, but has "
-                f"{columns}; see --separator and --columns"
-            )
-        return columns, self.numbers(columns, "; choose the actions' columns with --columns")
-
-    def _is_remark(self, column: str) -> bool:
-        """Return whether a column holds words, and no digit that could be a misspelt number."""
-        cells = self.frame[column].drop_nulls()
-        if cells.dtype != pl.String or cells.str.contains(r"\d").any():
-            return False
-        return not cells.str.to_lowercase().is_in([*_MISSING, "inf", "-inf"]).all()
-
-    def _is_clock(self, column: str, values: pl.Series) -> bool:
-        """Return whether a column is named like an index and holds no measurements."""
-        if not _INDEX_NAME.fullmatch(column.strip()) or re.search(
-            r"[ _.]time$|^t$", column, re.IGNORECASE
-        ):
-            return False
-        return bool((values.drop_nulls() % 1 == 0).all() or values.is_sorted())
 
     def features(self, columns: list[str]) -> pl.DataFrame:
         """Return columns as numbers where they are, and as categories where they are not."""
@@ -219,25 +180,12 @@ class Sheet:
             if not self.typed:
                 present = cells.is_not_null()
                 if values.null_count() > cells.null_count():
-                    present &= ~cells.str.to_lowercase().is_in(_MISSING)
+                    present &= ~cells.str.to_lowercase().is_in(MISSING)
                 odd = present & values.is_null()
                 if odd.any() and 20 * odd.sum() <= present.sum() and values.n_unique() > 12:
                     raise self._refuse(column, odd.arg_max(), "; leave a missing value empty")
-                cells = cells if odd.any() else values
+                cells = cells if odd.any() or cells.str.contains(_CODE).any() else values
             if cells.dtype.is_float() and cells.is_infinite().any():
                 raise self._refuse(column, cells.is_infinite().arg_max())
             result.append(cells.alias(column))
         return pl.DataFrame(result)
-
-    def other_features(self, target: str, wanted: list[str] | None = None) -> pl.DataFrame:
-        """Return all columns but the target, and any index, as features."""
-        parsed = self.parse([c for c in self.frame.columns if c != target])
-        skipped = [] if wanted else [c for c, values in parsed.items() if self.is_index(c, values)]
-        columns = (
-            list(map(self.find, wanted)) if wanted else [c for c in parsed if c not in skipped]
-        )
-        if skipped:
-            self.notes.append(f"Not used, as an index or a time: {', '.join(skipped)}.")
-        if not columns or target in columns:
-            raise ValueError(f"{self.name} needs feature columns other than {target!r}")
-        return self.features(columns)

@@ -62,7 +62,8 @@ def read_text(path: PathLike, encoding: str, most: int | None = None) -> str:
     return "".join(pieces)
 
 
-def read_table(source: Any, reading: Reading | None = None) -> Sheet:
+def read_table(source: Any, reading: Reading | None = None, spelling: bool = False) -> Sheet:
+    """Read a file or a data frame. With `spelling`, how a number is written may matter."""
     reading = reading or Reading()
     if reading.decimal not in (None, ".", ","):
         raise unknown("decimal mark", reading.decimal, ".,")
@@ -81,7 +82,7 @@ def read_table(source: Any, reading: Reading | None = None) -> Sheet:
             return _typed(pl.read_ndjson(text, infer_schema_length=None), name, reading)
         if kind in (".xlsx", ".xlsm", ".xls", ".ods"):
             return _lay_out(_spreadsheet(name, reading), name, reading, ".")
-        return _delimited(name, reading)
+        return _delimited(name, reading, spelling)
     except (pl.exceptions.PolarsError, csv.Error) as error:
         raise ValueError(f"cannot read {name}: {str(error).splitlines()[0]}") from None
 
@@ -112,7 +113,7 @@ def _typed(frame: pl.DataFrame, name: str, reading: Reading) -> Sheet:
     return Sheet(name, frame, np.arange(1, len(frame) + 1), reading.decimal, typed=True)
 
 
-def _delimited(name: str, reading: Reading) -> Sheet:
+def _delimited(name: str, reading: Reading, spelling: bool) -> Sheet:
     text = read_text(name, reading.encoding)
     lines = itertools.islice(
         (match[0] for match in re.finditer(r".*\n?", text)), reading.skip, None
@@ -135,13 +136,18 @@ def _delimited(name: str, reading: Reading) -> Sheet:
     width = 1 + max(map(len, csv.reader(sample, delimiter=separator)))
     limits.check(width - 1, limits.COLUMNS, f"columns in {name}")
     limits.check((width - 1) * text.count("\n"), limits.TABLE_CELLS, f"cells in {name}")
-    if (sheet := _plain_numbers(text, sample, separator, name, reading)) is not None:
+    if not spelling and (sheet := _plain_numbers(text, sample, separator, name, reading)):
         return sheet
     # A first line of full width fixes the shape. Its spare column catches long rows.
     body = text.split("\n", reading.skip)[-1]
     padded = separator.join(map(str, range(width))) + "\n" * (1 + reading.skip) + body
     options: dict[str, Any] = {"infer_schema": False, "truncate_ragged_lines": True}
-    grid = pl.read_csv(padded.encode(), separator=separator, **options)
+    try:
+        grid = pl.read_csv(padded.encode(), separator=separator, **options)
+    except pl.exceptions.ComputeError:
+        raise ValueError(
+            f'{name} has a stray ". Put such a cell in quotes, and double its own'
+        ) from None
     return _lay_out(grid, name, reading, None, separator)
 
 
@@ -245,7 +251,9 @@ def _lay_out(
             raise ValueError(f"{name} has two columns named {title!r}; rename one")
         names[column] = title
     frame = body.select(list(names)).rename(names)
-    return Sheet(name, frame, rows + 1, reading.decimal or decimal, False, separator, notes)
+    sheet = Sheet(name, frame, rows + 1, reading.decimal or decimal, False, separator, notes)
+    sheet.drop_totals()
+    return sheet
 
 
 def _is_data(row: tuple[Any, ...]) -> bool:

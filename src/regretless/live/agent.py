@@ -9,12 +9,12 @@ import msgspec
 import numpy as np
 
 from regretless.base import limits
+from regretless.base.arrays import Bools
 from regretless.base.files import PathLike, write_atomically
 from regretless.base.settings import describe
-from regretless.features.encoder import as_rows
 from regretless.formats import database, packing
 from regretless.formats.log import Log
-from regretless.live import saving
+from regretless.live import saving, seen
 from regretless.live.decision import Decision, Outcome
 from regretless.live.learner import Learner
 from regretless.live.memory import MemoryLedger, conflict
@@ -144,8 +144,8 @@ class Agent:
                 ledger.expire()
             learner, exact = ledger.learner, with_probability or ledger.keeps_log
             records = [
-                learner.decide(id, learner.encoder.snapshot(context), allowed, exact)
-                for id, context in enumerate(as_rows(contexts), ledger.next_id)
+                learner.decide(id, context, allowed, exact)
+                for id, context in enumerate(learner.encoder.snapshots(contexts), ledger.next_id)
             ]
             for record in records:
                 ledger.add(record)
@@ -245,14 +245,28 @@ class Agent:
     def warm_start(self, log: Log) -> int:
         """Learn from an old log, and return how many rows were used.
 
-        Rows for actions that the agent lacks are skipped. Where the log has no probabilities,
-        each action's share of the log stands in for them.
+        Rows for actions that the agent lacks are skipped, and so are decisions and whole logs that
+        it has learnt before. Without probabilities, each action's share of the log stands in.
         """
         with self._guard:
-            changes = warm_changes(log, self._ledger.learner)
+            changes = warm_changes(log, self._ledger.learner, self._learnt_by_id)
             for change in changes:
                 self._ledger.change(change)
         return sum(len(change["rows"]) for change in changes)
+
+    def _learnt_by_id(self, log: Log) -> Bools:
+        ledger = self._ledger
+        known = seen.known_by_id(log, ledger.learner.seen)
+        if log.origins is not None and log.ids is not None:
+            waiting = np.isin(log.ids, [record[0].id for record, _ in ledger.open_decisions()])
+            own = (log.origins == ledger.learner.setup.name) & (log.ids < ledger.next_id)
+            known |= own & ~waiting
+        return known
+
+    def has_learnt(self, log: Log) -> Bools:
+        """Return which of a log's rows the agent knows that it has learnt from."""
+        with self._guard:
+            return self._learnt_by_id(log) | seen.known_by_content(log, self.learner.seen)
 
     def save(self, path: PathLike) -> None:
         """Write everything to one file, atomically. The file holds data only, never code."""

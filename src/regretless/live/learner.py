@@ -35,8 +35,8 @@ class Learner:
         self.encoder = Encoder()
         #: How many rewards have been learnt, and how many of those came from old logs.
         self.rewards = self.imported = 0
-        #: Fingerprints of the old logs, by length of run.
-        self.seen: dict[int, list[int]] = {}
+        #: A receipt for each of those logs.
+        self.seen: list[dict[str, Any]] = []
         self._floor_key = random.stream(setup.key, 0, random.FLOOR)
         task = task or setup.task()
         self._reads = setup.policy.reads_contexts(task)
@@ -84,6 +84,7 @@ class Learner:
         if context is not None and self._untried:
             self._widened(len(context))  # Refuses now what would fail when the reward comes.
             self._untried = False
+            self.encoder.expect(context)
         arm, probability = desk.choose(id, allowed is not None)
         while arm < 0:
             maintain(desk.state)
@@ -146,8 +147,11 @@ class Learner:
             self._loaded = _NOTHING if self._features else None
         if self._ticket is not None:
             self._ticket[:] = ticket
+        due = self.desk.learn(
+            decision.id, arm, decision.probability or math.nan, self._sign * value
+        )
         self.rewards += 1
-        if self.desk.learn(decision.id, arm, decision.probability or math.nan, self._sign * value):
+        if due:
             maintain(self.desk.state)
 
     def learn_row(self, action: Any, probability: float, context: Snapshot, value: float) -> None:
@@ -210,8 +214,7 @@ class Learner:
         if "rows" in change:
             for action, probability, context, value in change["rows"]:
                 self.learn_row(as_name(action), probability, context, value)
-            for length, marks in change["seen"].items():
-                self.seen.setdefault(length, []).extend(marks)
+            self.seen += change["seen"]
             return
         space, arms = self.space, np.arange(self._size)
         if not isinstance(space, Finite):

@@ -21,11 +21,20 @@ class NeedsPolicy(ValueError):
     """The saved agent ran a user's own code, which no file holds."""
 
 
+def _parameters(item: Any) -> dict[str, Any]:
+    """Return the plain settings of a scikit-learn or River regressor."""
+    found = getattr(item, "get_params", getattr(item, "_get_params", dict))()
+    return {k: repr(v) for k, v in found.items() if isinstance(v, str | int | float | None)}
+
+
+def _export_object(item: Any) -> Any:
+    if isinstance(item, np.ndarray):
+        return item
+    return {"own": type(item).__qualname__, "parameters": _parameters(item)}
+
+
 def export_settings(value: Any) -> Any:
-    return encode(
-        value,
-        lambda item: item if isinstance(item, np.ndarray) else {"own": type(item).__qualname__},
-    )
+    return encode(value, _export_object)
 
 
 def import_settings(data: Any, policy: Any) -> Any:
@@ -41,6 +50,9 @@ def import_settings(data: Any, policy: Any) -> Any:
                 f"this agent uses your own {name}, and saved files hold no code; "
                 "pass the policy that it was created with as policy="
             )
+        for key, value in _parameters(supplied[name]).items():
+            if (stored := item.get("parameters", {}).get(key, value)) != value:
+                raise NeedsPolicy(f"this agent's {name} has {key}={stored}, not {value}")
         return supplied[name]
 
     return decode(data, own)
@@ -79,7 +91,7 @@ def import_learner(data: dict[str, Any], setup: Setup, policy: Any) -> Learner:
     learner = Learner(setup, task, resolved)
     learner.encoder = Encoder(data["columns"], int(data["length"]))
     learner.rewards, learner.imported = int(data["rewards"]), int(data["imported"])
-    learner.seen = dict(data["seen"])
+    learner.seen = list(data["seen"])
     state = learner.desk.state
     for name, array in statistics(state).items():
         saved = data["statistics"][name]

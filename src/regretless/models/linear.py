@@ -37,7 +37,7 @@ class FeatureModel(ModelClass):
 
     def start(self, task: Task, use: Use) -> Any:
         bumps = getattr(self.resolve(task), "landmarks", 0)
-        raw = not bumps and (use.theory or not getattr(self, "standardise", True))
+        raw = not bumps and (use.theory or not self.is_standardised())
         if getattr(self, "basis", None) is not None and not isinstance(task.space, Box):
             raise ValueError("a basis applies to an Interval or a Box; for a list, use rl.Vectors")
         if isinstance(task.space, Arms):
@@ -50,6 +50,12 @@ class FeatureModel(ModelClass):
             f"{type(self).__name__} does not work on {type(task.space).__name__}; "
             "paths take Linear, and convex bodies take the Scrible policy"
         )
+
+    def is_standardised(self) -> bool:
+        return getattr(self, "standardise", True) and self.has_intercept()
+
+    def has_intercept(self) -> bool:
+        return getattr(self, "intercept", True)
 
     def samples_every_arm(self, task: Task) -> bool:
         return isinstance(task.space, Arms)
@@ -69,12 +75,14 @@ class Parametric(FeatureModel):
     for each of some equal cells. For an interval it may be a function of the position from 0 to 1.
 
     With `standardise=False`, and under `tuning="theory"`, features and rewards are used as they
-    come, with a constant feature added and a ridge of 1 unless given.
+    come, with a constant feature added and a ridge of 1 unless given. `intercept=False` does the
+    same without the constant, for rewards that are strictly linear.
     """
 
     _: KW_ONLY
     basis: Any = None
     standardise: bool = True
+    intercept: bool = True
 
     def check(self) -> None:
         basis = self.basis

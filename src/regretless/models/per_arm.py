@@ -28,7 +28,9 @@ _MOST_SIGNAL = 20.0
 
 def start_per_arm(task: Task, use: Use, settings: Any, bumps: int, raw: bool) -> "ArmRegressions":
     arms = task.space.size
-    basis = start_basis(task.features, bumps, squash=bumps > 0, raw=raw)
+    basis = start_basis(
+        task.features, bumps, bumps > 0, raw, settings.has_intercept() or not task.features
+    )
     size = len(basis.vector)
     fit = start_fit(task, use, settings, arms, size, 3, centred=not raw)
     rows = 0 if raw else 32_768 if bumps or fit.logistic else 2048

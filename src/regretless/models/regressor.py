@@ -2,10 +2,12 @@
 
 import copy
 import math
+import warnings
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from regretless.base import limits
 from regretless.base.arrays import Floats, Ints
 from regretless.features.basis import Basis, start_basis
 from regretless.models.model import ModelClass, Use
@@ -18,6 +20,8 @@ from regretless.spaces.space import Task, Turn
 
 # After this many rounds the features' scales are final.
 _SCALED_BY = 1024
+# Some regressors refuse to fit fewer rows than this, which is no fault.
+_FEW_ROWS = 32
 
 
 def is_regressor(candidate: Any) -> bool:
@@ -31,7 +35,8 @@ class Regressor(ModelClass):
 
     Each plain arm gets a copy. Actions with features share one, which sees the context and then
     the action's features. Inputs are standardised. One with `partial_fit` or `learn_one` learns
-    from each reward; any other is refitted whenever its data has doubled.
+    from each reward; any other is refitted whenever its data has doubled. If it fails, its last
+    fit stands, with a warning.
     """
 
     rules: ClassVar[tuple[str, ...]] = ("EpsilonGreedy", "SquareCB")
@@ -89,18 +94,21 @@ class OwnRegression(NamedTuple):
         contexts, arms, rewards = zip(*(self.rounds[row] for row in rows), strict=True)
         inputs = self._inputs(contexts, list(arms))
         regressor = self._fresh() if afresh else self.copies[block]
-        if hasattr(regressor, "learn_one"):
-            for x, reward in zip(inputs.tolist(), rewards, strict=True):
-                regressor.learn_one(dict(enumerate(x)), reward)
-        elif hasattr(regressor, "partial_fit"):
-            regressor.partial_fit(inputs, np.array(rewards))
-        else:
-            try:
+        try:
+            if hasattr(regressor, "learn_one"):
+                for x, reward in zip(inputs.tolist(), rewards, strict=True):
+                    regressor.learn_one(dict(enumerate(x)), reward)
+            elif hasattr(regressor, "partial_fit"):
+                regressor.partial_fit(inputs, np.array(rewards))
+            else:
                 regressor.fit(inputs, np.array(rewards)).predict(inputs[:1])
-            except ValueError:
-                if len(rows) >= 64:
-                    raise
-                return  # Some regressors need more rows than there are yet.
+        except Exception as error:
+            # The reward is part of the record by now, so raising would fail every replay of it.
+            if len(self.rows[block]) >= _FEW_ROWS:
+                warnings.warn(
+                    f"{regressor!r} failed to learn; its last fit stands: {error}", stacklevel=2
+                )
+            return
         self.copies[block] = regressor
 
     def _record(self, context: Floats, arm: int, reward: float) -> None:
@@ -129,8 +137,9 @@ class OwnRegression(NamedTuple):
                 scores[where] = [regressor.predict_one(dict(enumerate(x))) for x in inputs.tolist()]
             else:
                 scores[where] = np.ravel(regressor.predict(inputs))
-        if not np.isfinite(scores).all():
-            raise ValueError(f"{self.template!r} predicted {scores}; it must give finite numbers")
+        if not (np.abs(scores) <= limits.MAGNITUDE).all():
+            warnings.warn(f"{self.template!r} has diverged; using the mean reward", stacklevel=2)
+            scores[~(np.abs(scores) <= limits.MAGNITUDE)] = self.scale.v.average
         return scores
 
     def hopeful(self, turn: Turn, optimism: float) -> Floats:

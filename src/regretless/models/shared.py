@@ -39,7 +39,7 @@ def start_shared(task: Task, use: Use, settings: Any, bumps: int, raw: bool) -> 
     else:
         menu = free_menu(space, min(_CELLS_AN_AXIS * space.dimension, 512))  # type: ignore[arg-type]
         table = menu.centres
-    action = start_basis(table.shape[1], bumps, raw=raw)
+    action = start_basis(table.shape[1], bumps, raw=raw, constant=settings.has_intercept())
     bumps = _CONTEXT_BUMPS if bumps and task.features else 0
     context = start_basis(task.features, bumps, squash=bumps > 0, raw=raw)
     entries, width = len(table), len(action.vector)

@@ -4,6 +4,7 @@ It is cross-fitted forwards: each row is predicted from earlier rows alone. Ordi
 leak, because a bandit's later choices depend on this row's reward.
 """
 
+import contextlib
 from typing import Any
 
 import numpy as np
@@ -49,7 +50,10 @@ def _predict(model: Any, rows: Any, table: Floats, which: Ints, out: Floats, sta
 
 def predictions(log: Log, target: Target) -> tuple[Floats, Floats]:
     """Return the predicted reward of the target, and of the logged action, in each row."""
-    contexts = np.zeros((len(log), 0)) if log.contexts is None else encode_table(log.contexts)
+    contexts = np.zeros((len(log), 0))
+    # Contexts that change form, or are too many, only cost the model its precision.
+    with contextlib.suppress(ValueError):
+        contexts = contexts if log.contexts is None else encode_table(log.contexts)
     if contexts.shape[1] > _MOST_FEATURES:
         contexts = contexts[:, np.sort(np.isnan(contexts).sum(axis=0).argsort()[:_MOST_FEATURES])]
     space, arms = log.space, log.taken

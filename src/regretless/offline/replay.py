@@ -16,23 +16,12 @@ from regretless.spaces.box import Box
 
 def unseen_rows(log: Log, agent: Agent) -> tuple[Bools, tuple[str, ...]]:
     """Return which rows an agent has not learnt from, and what to tell the user."""
-    learner, made = agent.learner, agent.diagnostics()["decisions"]
-    fresh, notes = np.ones(len(log), bool), []
-    if log.origins is not None and log.ids is not None:
-        waiting = np.isin(log.ids, [decision.id for decision in agent.open_decisions()])
-        fresh &= (log.origins != learner.setup.name) | (log.ids >= made) | waiting
-    elif learner.rewards > learner.imported:
+    fresh, notes = ~agent.has_learnt(log), []
+    if log.ids is None and agent.learner.rewards > agent.learner.imported:
         notes.append(
             "The agent has learnt from its own decisions, and this log does not say whose its rows "
             "are. If any are that agent's, the estimates flatter it."
         )
-    for length, marks in learner.seen.items():
-        if length <= len(log):
-            prints = log.fingerprints(length)
-            for start in np.flatnonzero(np.isin(prints, np.array(marks, np.uint64)))[
-                : 2 * len(marks)
-            ]:
-                fresh[start : start + length] = False
     if not fresh.all():
         notes.append(f"{(~fresh).sum():,} rows that the agent learnt from were left out.")
     return fresh, tuple(notes)

@@ -17,8 +17,9 @@ def read(path: PathLike, reading: "Reading | None" = None) -> Any:
 
 
 def matrix(path: PathLike) -> Floats:
-    values: Floats = read(path).arms()[1]
-    return values
+    from regretless.formats.columns import arms
+
+    return arms(read(path))[1]
 
 
 def problem(
@@ -28,10 +29,12 @@ def problem(
 
     In `settings`, `labels` or `targets` names a column, and `columns` may list the others.
     """
+    from regretless.formats import columns
+
     sheet, settings = read(path, reading), dict(settings)
     wanted = settings.pop("columns", None)
     if cls is Table:
-        names, values = sheet.arms(wanted)
+        names, values = columns.arms(sheet, wanted)
         what = "losses, lower" if settings.get("losses") else "rewards, higher"
         used = f"{len(names)} actions in {len(values):,} rows of {what} being better"
         return Table(values, **{"names": names} | settings), [
@@ -42,7 +45,7 @@ def problem(
     if not isinstance(settings.get(key), str):
         raise ValueError(f"name the column to predict in {path}, as in {key}=price")
     column = sheet.find(settings.pop(key))
-    features = sheet.other_features(column, wanted)
+    features = columns.features(sheet, column, wanted)
     answers = (
         sheet.labels(column).to_numpy() if cls is Classification else sheet.numbers([column])[:, 0]
     )
