@@ -1,5 +1,6 @@
 """Regret on the standard sequences and on real drift, and the cost of a round."""
 
+import functools
 import itertools
 import os
 import subprocess
@@ -216,9 +217,8 @@ def cost(data):
                 rl.problems.Bernoulli(np.linspace(0.1, 0.9, arms)),
                 400_000 if arms <= 100 else 40_000,
             )
-            found[name].append(
-                seconds(lambda: regret(problem, policy, horizon, 1), repeats=2)[0] / horizon * 1e9
-            )
+            run = functools.partial(regret, problem, policy, horizon, 1)
+            found[name].append(seconds(run, repeats=2)[0] / horizon * 1e9)
     show(
         "ns a round",
         ["policy", *(f"{arms:,} arms" for arms in sizes)],

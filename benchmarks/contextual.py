@@ -41,7 +41,7 @@ def unseen_tables():
 
 
 def one_table(features, labels):
-    """Return our loss, VW's default loss, and that of the setting that did best on a first shuffle."""
+    """Return our loss, VW's default loss, and that of its best setting."""
     labels, losses, best = np.unique(labels, return_inverse=True)[1], [], None
     for seed in range(SHUFFLES):
         order = np.random.default_rng(seed).permutation(len(labels))[:20_000]
@@ -262,7 +262,8 @@ def table_speed(data):
 def memory(data):
     for size, arms in ((1000, 100), (20, 10_000)):
         for policy in ("rl.SquareCB()", "rl.UCB()"):
-            code = f"import regretless as rl; rl.simulate(rl.problems.Contextual({size}, {arms}), {policy}, 1500, 1)"
+            code = f"rl.simulate(rl.problems.Contextual({size}, {arms}), {policy}, 1500, 1)"
+            code = "import regretless as rl; " + code
             wall, megabytes, _ = child("-c", code)
             target(
                 f"{policy} at ({size}, {arms}), 1,500 rounds in {wall:.0f} s, MB",

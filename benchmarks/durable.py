@@ -83,7 +83,10 @@ def store(data):
         for _ in range(1000):
             agent.learn_many(agent.decide_many(1000), [0, 1] * 500)
         agent.close()
-        code = "import regretless as rl, sys, time; rl.Agent; t = time.time(); rl.Agent.open(sys.argv[1]).decide(); print(time.time() - t)"
+        code = (
+            "import regretless as rl, sys, time; rl.Agent; t = time.time(); "
+            "rl.Agent.open(sys.argv[1]).decide(); print(time.time() - t)"
+        )
         target(
             "reopening a million decisions in a new process, s",
             float(child("-c", code, folder / "big.db")[2]),
@@ -180,7 +183,8 @@ def speed(data):
         least=100,
     )
     print(
-        f"The doubly robust estimate takes {seconds(lambda: rl.evaluate(log, rl.Uniform()).dr)[0] * 1e3:.0f} ms."
+        f"The doubly robust estimate takes "
+        f"{seconds(lambda: rl.evaluate(log, rl.Uniform()).dr)[0] * 1e3:.0f} ms."
     )
 
 
@@ -190,10 +194,12 @@ def check_values(data):
         rl.read_log(data / "logs/open-bandit/thompson_men.csv.gz", **names), rl.Uniform()
     )
     print(
-        f"Open Bandit: IPS {found.ips.value:.7f}, SNIPS {found.snips.value:.7f}, ESS {found.effective_sample_size:.1f}"
+        f"Open Bandit: IPS {found.ips.value:.7f}, SNIPS {found.snips.value:.7f}, "
+        f"ESS {found.effective_sample_size:.1f}"
     )
     print(
-        f"DSJSON: IPS {rl.evaluate(rl.read_log(data / 'logs/vw/dsjson_cb.json'), rl.Uniform()).ips.value:.7f}"
+        "DSJSON: IPS",
+        rl.evaluate(rl.read_log(data / "logs/vw/dsjson_cb.json"), rl.Uniform()).ips.value,
     )
     print(
         f"RCV1: IPS cost {-rl.evaluate(rl.read_log(data / 'logs/vw/rcv1_cb_eval')).ips.value:.3f}"

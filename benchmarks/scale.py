@@ -101,7 +101,7 @@ def everything(data):
             )
             commands = [child(*arguments, n, env=env) for n in ROUNDS]
             assert sorted(Path(folder).rglob("*.nbc")) == compiled, f"{policy} compiled again"
-        # One pass over the learnt state, at 20 GB/s, stands in for the arithmetic that a round needs.
+        # One pass over the learnt state, at 20 GB/s, stands in for a round's arithmetic.
         needed = 30e-9 + touched / 20e9
         growth = max(times[i + 1] / times[i] for times in (simulated, live) for i in (0, 1))
         rows.append(
@@ -149,7 +149,11 @@ def growth(data):
         "runs": [f"problems.Sequence('iid'), Adaptive(), 1000, {n}" for n in (1000, 10_000)],
         "rows": [f"{table(n)}, Tracking(), runs=5" for n in (10**5, 10**6)],
     }.items():
-        code = "from regretless import *; import numpy as np, time\nfor _ in 'ab': t = time.process_time(); simulate({}, workers=1)\nprint(time.process_time() - t)"
+        code = (
+            "from regretless import *; import numpy as np, time\n"
+            "for _ in 'ab': t = time.process_time(); simulate({}, workers=1)\n"
+            "print(time.process_time() - t)"
+        )
         small, large = (child("-c", code.format(call)) for call in calls)
         rows.append([name, float(large[2]) / float(small[2]), small[1], large[1]])
     show("Ten times as much", ["of", "time, ratio", "MB before", "MB after"], rows)
@@ -159,7 +163,8 @@ def growth(data):
 def dask(data):
     from distributed import LocalCluster
 
-    study = 'horizon = 1000000\nruns = 256\nproblems = ["sequence(iid)", "sequence(switch)"]\npolicies = ["adaptive", "exp3"]'
+    study = "horizon = 1000000\nruns = 256\n"
+    study += 'problems = ["sequence(iid)", "sequence(switch)"]\npolicies = ["adaptive", "exp3"]'
     times = []
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "study.toml").write_text(study)

@@ -187,7 +187,8 @@ def solver(data):
                 np.concatenate([game[3] for game in games]),
             )
             game = start_game(table, table.T.copy())
-            assert _replay(game, *columns, *lists) == 0 and _solve(game, GAP)
+            assert _replay(game, *columns, *lists) == 0
+            assert _solve(game, GAP)
             mine = seconds(lambda: _replay(game, *columns, *lists))[0] / len(games)  # noqa: B023
             full, lazy = highs_seconds(
                 table, games, 10 if tuning == "theory" and table.size > 10**4 else 1

@@ -18,8 +18,6 @@ from regretless.base import limits
 from regretless.formats import packing
 from regretless.live import memory, store
 
-SAMPLES = Path(__file__).parent / "samples"
-
 
 @pytest.fixture(params=["memory", "store"])
 def make(request, tmp_path):

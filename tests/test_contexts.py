@@ -348,3 +348,60 @@ def test_without_an_intercept_rewards_are_strictly_linear():
     agent = rl.Agent(rl.UCB(rl.Linear(intercept=False, ridge=1e-9)), rl.Vectors([[1.0], [3.0]]))
     agent.learn(agent.decide(allowed=[0]), 2.0)
     assert agent.estimates() == pytest.approx({0: 2, 1: 6})
+
+
+class Fixed:
+    """A problem of one's own, from a function for the context and one for the means."""
+
+    def __init__(self, space, context, means, best=None, noise=0.0):
+        self.space, self.means, self.best, self.noise = space, means, best, noise
+        if context:
+            self.context = context
+
+    def reward(self, t, context, action, rng):
+        means = self.means(t, context)
+        return rng.normal(means(action) if callable(means) else means[action], self.noise)
+
+
+@pytest.mark.parametrize("rule", [rl.SquareCB, rl.UCB, rl.Thompson])
+def test_a_steady_arm_does_not_end_exploration(rule):
+    problem = Fixed(3, lambda t, rng: {"x": rng.normal()}, lambda t, c: [c["x"], -c["x"], 0.5])
+    # Settling on the steady arm costs 0.4 a round, and missing one other arm 0.2.
+    assert rl.simulate(problem, {"p": rule()}, 600, 12).regret["p"].max() < 60
+
+
+def test_a_simulation_learns_categories_that_appear_late():
+    problem = Fixed(
+        2,
+        lambda t, rng: {"k": "a" if t < 1500 else "bc"[rng.integers(2)]},
+        lambda t, c: [c["k"] != "c", c["k"] == "c"],
+    )
+    assert rl.simulate(problem, {"p": rl.SquareCB()}, 2500, 2).regret["p"].max() < 100
+
+
+def test_runs_with_categories_of_their_own_are_refused():
+    problem = Fixed(2, lambda t, rng: {"k": names[-1]}, lambda t, c: [0, 1])
+    names = []
+    problem.start = lambda rng: names.append(f"run {len(names)}")
+    with pytest.raises(ValueError, match="another run's lacked"):
+        rl.simulate(problem, rl.SquareCB(), 200, 1)
+
+
+def test_a_narrow_curve_is_followed_across_the_interval():
+    problem = Fixed(
+        rl.Interval(0, 1),
+        lambda t, rng: {"u": rng.uniform(0.1, 0.9)},
+        lambda t, c: lambda a: math.exp(-0.5 * ((a - c["u"]) / 0.12) ** 2),
+        lambda t, c: c["u"],
+        noise=0.1,
+    )
+    # A shift that is wrong on a quarter of the contexts costs about 0.2 a round.
+    assert rl.simulate(problem, {"p": rl.SquareCB()}, 1500, 8).regret["p"].max() < 150
+
+
+def test_regret_on_a_moving_curve_is_against_a_fixed_action():
+    problem = Fixed(
+        rl.Interval(0, 1), None, lambda t, c: lambda a: a if t % 2 else 1 - a, lambda t, c: t % 2
+    )
+    result = rl.simulate(problem, {"p": rl.Uniform()}, 400, 1)
+    assert result.tracking_regret["p"] - result.regret["p"] == pytest.approx(200)

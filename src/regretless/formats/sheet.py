@@ -1,5 +1,6 @@
 """A table that has been read: its columns by name, as numbers, labels or features."""
 
+import math
 import re
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -158,7 +159,7 @@ class Sheet:
                 totals = (
                     bool(sums)
                     and labels.null_count() == 1
-                    and np.allclose(*np.array(sums).T, 1e-3, 0)
+                    and all(math.isclose(last, rest, rel_tol=1e-3) for last, rest in sums)
                 )
             else:
                 totals = bool(_TOTAL.fullmatch(labels[-1])) and (labels == labels[-1]).sum() == 1

@@ -23,7 +23,7 @@ class NeedsPolicy(ValueError):
 
 def _parameters(item: Any) -> dict[str, Any]:
     """Return the plain settings of a scikit-learn or River regressor."""
-    found = getattr(item, "get_params", getattr(item, "_get_params", dict))()
+    found: Any = getattr(item, "get_params", getattr(item, "_get_params", dict))()
     return {k: repr(v) for k, v in found.items() if isinstance(v, str | int | float | None)}
 
 

@@ -11,7 +11,7 @@ from regretless.models.model import Use
 from regretless.numerics import ridge
 from regretless.numerics.jit import kernels
 from regretless.numerics.scale import Scale
-from regretless.numerics.state import PerArm, Scratch, Vars, full, variables, zeros
+from regretless.numerics.state import PerArm, Scratch, Vars, full, variables, view, zeros
 from regretless.numerics.vectors import add_scaled, dot, logistic
 from regretless.spaces.space import Task
 
@@ -130,6 +130,10 @@ class Fit(NamedTuple):
         return spread
 
     # The rest runs in Python.
+
+    def learnt(self) -> tuple[Any, ...]:
+        """Return the arrays that a refit writes."""
+        return self.weights, self.factor, self.ceiling, self.strengths, view(self.v)
 
     def refit(
         self,

@@ -97,8 +97,10 @@ class ArmMeans(NamedTuple):
     def hopeful(self, turn: Turn, optimism: float) -> Floats:
         scores = self.estimate(turn)
         deviation = 1.5 * optimism * self.scale.deviation()
+        owed = self.scale.fair_trial(len(scores))
         for arm in range(len(scores)):
-            scores[arm] += deviation * self.inverse_roots[arm]
+            benefit = optimism * self.scale.benefit(self.pulls[arm], owed)
+            scores[arm] += deviation * self.inverse_roots[arm] + benefit
         return scores
 
     def greed(self, arms: int) -> float:
@@ -194,10 +196,11 @@ class ArmPosteriors(NamedTuple):
         """Leave the posterior means in the scores, and return the deviations."""
         arms = self.arms
         errors: Floats = self.work[winners.ROWS]
-        deviation = self.scale.deviation()
+        deviation, owed = self.scale.deviation(), self.scale.fair_trial(len(errors))
         arms.estimate(turn)
         for arm in range(len(errors)):
             error = larger(deviation * arms.inverse_roots[arm], arms.own_error(arm))
+            error = larger(error, 0.5 * self.scale.benefit(arms.pulls[arm], owed))
             errors[arm] = error if arms.pulls[arm] > 0.0 else deviation
         return errors
 

@@ -38,6 +38,7 @@ def start_per_arm(task: Task, use: Use, settings: Any, bumps: int, raw: bool) ->
         basis,
         fit,
         start_history(task, rows, size, settings.half_life),
+        pulls=zeros(arms),
         visits=zeros(arms, max(bumps, 1)),
         scale=fit.scale,
         menu=arm_menu(arms),
@@ -59,6 +60,7 @@ class ArmRegressions(NamedTuple):
     basis: Basis
     fit: Fit
     history: History
+    pulls: PerArm
     visits: PerArm
     scale: Scratch
     menu: Any
@@ -81,9 +83,13 @@ class ArmRegressions(NamedTuple):
     def widths(self, turn: Turn) -> Floats:
         """Return the predictions' deviations in units of the noise, after `predict`."""
         widths: Floats = self.work[winners.ROWS]
+        owed, unit = self.scale.fair_trial(len(widths)), 0.0
+        if not (self.fit.ridge or self.fit.logistic):
+            unit = 0.5 / self.fit.noise()
         for arm in range(len(widths)):
             variance = self.fit.variance(arm, self.basis.vector) if turn.allows(arm) else 1.0
-            widths[arm] = math.sqrt(variance)
+            benefit = unit * self.scale.benefit(self.pulls[arm], owed)
+            widths[arm] = larger(math.sqrt(variance), benefit)
         return widths
 
     def estimate(self, turn: Turn) -> Floats:
@@ -126,9 +132,11 @@ class ArmRegressions(NamedTuple):
     def hopeful(self, turn: Turn, optimism: float) -> Floats:
         scores, nearby = self.estimate(turn), self.locate()
         bonus = _OPTIMISM * optimism * self.scale.deviation()
+        owed = self.scale.fair_trial(len(scores))
         for arm in range(len(scores)):
             visits = dot(nearby, self.visits[arm]) / self.fit.inflation(arm)
             scores[arm] += bonus / math.sqrt(1.0 + visits)
+            scores[arm] += optimism * self.scale.benefit(self.pulls[arm], owed)
         return scores
 
     def greed(self, arms: int) -> float:
@@ -143,6 +151,7 @@ class ArmRegressions(NamedTuple):
         if self.fit.forgetting > 0.0:
             multiply(self.visits[arm], 1.0 / self.fit.inflation(arm))
         self.visit(arm, 1.0)
+        self.pulls[arm] += 1.0
         self.fit.absorb(arm, x, self.fit.predict(arm, x), reward)
         return self.history.append(turn, arm, reward)
 

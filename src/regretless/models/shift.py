@@ -8,7 +8,7 @@ import numpy as np
 from regretless.base.arrays import Floats
 from regretless.features.basis import Basis, start_basis
 from regretless.models.fit import Fit, Prior, start_fit
-from regretless.models.history import History, start_history
+from regretless.models.history import History, Rows, start_history
 from regretless.models.linear import FeatureModel
 from regretless.models.model import Model, Use
 from regretless.numerics.jit import entry, kernel, kernels_like
@@ -23,6 +23,7 @@ _KNOTS = 29
 _TILT = 5
 _BUMPS = 12
 _FIRST_FIT = 15
+_LAST_FRESH_START = 1000
 _CURVE = _KNOTS + _TILT
 
 
@@ -163,19 +164,38 @@ class ShiftedCurve(NamedTuple):
             basis.place(z, rows.weights, None, 1.0)
         contexts, prior = basis.expand_all(rows.contexts), self.prior()
         fit.v.guess = self.scale.deviation()
-        weights[_CURVE + 1 :: 2] = 0.0
-        if not first:
-            gram = contexts.T @ contexts + 0.01 * np.eye(contexts.shape[1])
-            weights[_CURVE + 1 :: 2] = fit.v.guess * np.linalg.solve(gram, shifts @ contexts)
+        gram = contexts.T @ contexts + 0.01 * np.eye(contexts.shape[1])
+        carried = np.linalg.solve(gram, shifts @ contexts) * (not first)
+        steps = 3 if len(actions) < 500 else 2
+        evidence = self.descend(rows, contexts, prior, carried, steps, first)
+        if len(actions) < _LAST_FRESH_START:
+            # A wrong shift bends the curve to suit itself, so a fresh start competes with it.
+            kept = [array.copy() for array in fit.learnt()]
+            fit.strengths[:] = 1.0
+            fresh = _follow_best_rounds(contexts, actions, rows.rewards)
+            if self.descend(rows, contexts, prior, fresh, 4, True) < evidence:
+                for array, before in zip(fit.learnt(), kept, strict=True):
+                    array[:] = before
+
+    def descend(
+        self, rows: Rows, contexts: Floats, prior: Prior, start: Floats, steps: int, blind: bool
+    ) -> float:
+        """Take damped steps, and return the evidence. A `blind` start first has to find a curve."""
+        fit, actions = self.fit, (rows.points[:, 0] - self.menu.corner) / self.menu.sides
+        weights = fit.weights[0]
         features, blocks = np.empty((len(actions), len(weights))), np.zeros(len(actions), np.int64)
         shift = weights[_CURVE + 1 :: 2]
-        for step in range(3 if len(actions) < 500 else 2):
+        if blind:
+            weights[:] = 0.0
+        shift[:] = fit.v.guess * start
+        for step in range(steps):
             _linearise_all(self, contexts, actions, features)
             before = shift.copy()
             targets = rows.rewards + features[:, _CURVE + 1 :: 2] @ shift
-            fit.refit(features, targets, rows.weights, blocks, prior, targets, int(step == 1))
-            # Steps are damped. The very first only finds a curve for the shift to act on.
-            shift[:] = 0.0 if first and not step else 0.7 * shift + 0.3 * before
+            sweeps = int(step == 1)
+            evidence = fit.refit(features, targets, rows.weights, blocks, prior, targets, sweeps)
+            shift[:] = before if blind and not step else 0.7 * shift + 0.3 * before
+        return evidence
 
     def prior(self) -> Prior:
         """Return smooth curves, and shifts of a few tenths of the interval."""
@@ -195,6 +215,18 @@ class ShiftedCurve(NamedTuple):
         return Prior(
             block_diag(smooth(_KNOTS, 10.0), smooth(_TILT, 0.01), pairs), groups, least, 1e4
         )
+
+
+def _follow_best_rounds(contexts: Floats, actions: Floats, rewards: Floats) -> Floats:
+    """Return a linear shift that runs through the actions of the best rounds."""
+    plain = np.r_[0, 1 + _BUMPS : contexts.shape[1]]
+    x = contexts[:, plain]
+    merit = np.maximum(rewards - np.median(rewards), 0.0) ** 2
+    merit /= merit.max() or 1.0
+    shift = np.zeros(contexts.shape[1])
+    gram = (x.T * merit) @ x + 0.1 * np.eye(len(plain))
+    shift[plain] = np.linalg.solve(gram, (merit * (actions - 0.5)) @ x)
+    return shift
 
 
 @entry

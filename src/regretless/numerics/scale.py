@@ -5,10 +5,12 @@ from typing import NamedTuple
 
 from regretless.numerics.jit import kernels
 from regretless.numerics.state import Vars, variables
+from regretless.numerics.vectors import larger
 
 # A reward is a lone spike when it lies this many times the others' range beyond them all.
 _SPIKE = 4.0
 _REWARDS_TO_JUDGE = 10
+_FAIR_TRIAL = 2.5
 
 
 @kernels
@@ -62,6 +64,18 @@ class Scale(NamedTuple):
         if self.v.squares <= 0.0:
             return 0.5 * self.width()
         return min(math.sqrt(self.v.squares / self.v.count), 0.5 * self.width())
+
+    def fair_trial(self, arms: int) -> float:
+        """Return how many pulls an arm is owed before its record alone may write it off."""
+        return _FAIR_TRIAL * math.log(1.0 + self.v.count / arms)
+
+    def benefit(self, pulls: float, owed: float) -> float:
+        """Return the benefit of the doubt for an arm that has not had its fair trial.
+
+        The deviation shrinks as play settles on a steady arm, so a bonus made of it alone would
+        never bring back an arm that started badly. The window's width does not shrink.
+        """
+        return float(self.width() * larger(owed / (pulls + 1.0) - 1.0, 0.0))
 
 
 def start_scale(declared: tuple[float, float] | None) -> Scale:

@@ -87,7 +87,9 @@ class Weighted:
         self._rows, self.count = (chances, probabilities, rewards), count
         self.sums = sums = Moments(*_sums(*self._rows))
         noise = math.sqrt(max(sums.weight_squares - sums.weight**2 / len(rewards), 0.0))
-        self.shortfall = max(count - sums.weight - 2 * noise, 0.0)
+        # A sum that fell short by chance also understates its own noise.
+        beyond_chance = (count - sums.weight) ** 2 * sums.weight > (4 * noise) ** 2 * count
+        self.shortfall = max(count - sums.weight - 2 * noise, 0.0) * beyond_chance
         self.unseen = max(count / len(rewards), sums.heaviest, self.shortfall)
         self.low, self.high = bounds or (sums.lowest, sums.highest)
         if self.low == self.high:  # As when there are no clicks yet.
@@ -133,7 +135,7 @@ class Weighted:
         for sign, room in ((-1, centre - self.low), (1, self.high - centre)):
             extra = self.unseen * max(room, 0.0)
             lean = 0.5 * max(sign * skew, 0.0)
-            reaches.append((extra + lean + _Z * math.sqrt(scatter + extra**2)) / self.count)
+            reaches.append((0.3 * extra + lean + _Z * math.sqrt(scatter + extra**2)) / self.count)
         return reaches[0], reaches[1]
 
     def corrected(self, value: float, terms: Floats, centre: float) -> Estimate:

@@ -108,17 +108,17 @@ class RandomLinear(Problem):
 class InformativeArm(RandomLinear):
     """Good arms that differ little, and poor arms with large features that tell them apart.
 
-    The first feature earns 2. The good arms have all of it, and `spread` of the other features;
+    The first feature earns 4. The good arms have all of it, and `spread` of the other features;
     each poor arm has none of it and much of one other.
     """
 
     dimension: Annotated[int, msgspec.Meta(ge=2, le=limits.DIMENSION)] = 2
     arms: ArmCount = 10
     sigma: NonNegative = 1.0
-    spread: Chance = 0.02
+    spread: Chance = 0.04
 
     def vectors(self, rng: np.random.Generator) -> tuple[Floats, Floats]:
         others = _unit_vectors(rng, self.arms + 1, self.dimension - 1)
         good = np.column_stack([np.ones(self.arms), self.spread * others[1:]])
         poor = np.eye(self.dimension)[1:]
-        return np.vstack([good, poor, -poor]), np.append(2.0, others[0])
+        return np.vstack([good, poor, -poor]), np.append(4.0, others[0])

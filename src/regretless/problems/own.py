@@ -1,6 +1,7 @@
 """A user's own problem in plain Python, adapted to the kernel contract."""
 
 import copy
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,12 @@ from regretless.features.encoder import Encoder
 from regretless.numerics.random import Key, generator, split
 from regretless.problems.problem import Draw, Instance, Problem, World
 from regretless.spaces.arms import as_space
-from regretless.spaces.space import Task
+from regretless.spaces.box import Box
+from regretless.spaces.cells import grid_menu
+from regretless.spaces.space import Space, Task
 
-# Contexts drawn from a throwaway copy of the problem, only to learn their keys and categories.
-_PREVIEW = 1000
+# Fixed actions that stand in for a continuous space when the best one moves.
+_RIVALS = 64
 
 
 class OwnProblem(Problem):
@@ -33,17 +36,34 @@ class OwnProblem(Problem):
 
     def instances(self, horizon: int) -> Draw:
         encoder, rng = Encoder(), np.random.default_rng(0)
-        if hasattr(self.problem, "context"):
-            preview = self._copy(rng)
-            for t in range(min(horizon, _PREVIEW)):
+        space, preview, rivals = as_space(self.problem.space), self._copy(rng), []
+        if not space.size and not hasattr(preview, "best"):
+            raise TypeError("a problem on a continuous space needs best(t, context)")
+        if hasattr(preview, "context"):  # Only to learn the keys and categories.
+            for t in range(horizon):
                 encoder.admit(encoder.snapshot(preview.context(t, rng)))
+        elif not space.size:
+            rivals = _rivals(space, [preview.best(t, None) for t in range(horizon)])
         task = Task(
-            as_space(self.problem.space),
+            space,
             encoder.width,
             as_range(getattr(self.problem, "reward_range", None)),
             bool(getattr(self.problem, "losses", False)),
         )
-        return lambda rng: Instance(task, _OwnWorld(self._copy(rng), task, encoder))
+        return lambda rng: Instance(task, _OwnWorld(self._copy(rng), task, encoder, rivals))
+
+
+def _rivals(space: Space, best: list[Any]) -> list[Any]:
+    """Return candidates for the best fixed action, or none if the best action never moves."""
+    counts = Counter(map(repr, best))
+    if len(counts) == 1:
+        return []
+    actions = {repr(action): action for action in best}
+    rivals = [actions[name] for name, _ in counts.most_common(_RIVALS)]
+    if isinstance(space, Box):
+        menu = grid_menu(space, _RIVALS)
+        rivals += [space.action(0, menu.corner + menu.sides * centre) for centre in menu.centres]
+    return rivals
 
 
 def as_problem(problem: Any) -> Problem:
@@ -60,8 +80,9 @@ def as_problem(problem: Any) -> Problem:
 
 
 class _OwnWorld(World):
-    def __init__(self, problem: Any, task: Task, encoder: Encoder) -> None:
-        self._problem, self._task, self._encoder = problem, task, encoder
+    def __init__(self, problem: Any, task: Task, encoder: Encoder, rivals: list[Any]) -> None:
+        self._problem, self._task, self._encoder, self._rivals = problem, task, encoder, rivals
+        self._unknown = 0
         self._rng = generator()
         self._behind: Any = 0.0
         self._t = 0
@@ -72,7 +93,16 @@ class _OwnWorld(World):
         if hasattr(self._problem, "context"):
             self._context = self._problem.context(self._t, self._rng(split(key, -2)))
         vector = np.zeros(self._task.features)
-        self._encoder.encode(self._encoder.snapshot(self._context), vector)
+        context = self._encoder.snapshot(self._context)
+        if not self._encoder.encode(context, vector):
+            wider = Encoder(self._encoder.columns)
+            wider.admit(context)
+            self._unknown += wider.width > len(vector)
+            if self._unknown > 30 + self._t / 10:
+                raise ValueError(
+                    f"this run's contexts, such as {self._context!r:.80}, have keys or categories "
+                    "that another run's lacked; give every run the same ones, or use an Agent"
+                )
         return vector
 
     def pull(self, arm: int, point: Floats, key: Key) -> tuple[float, float]:
@@ -87,8 +117,10 @@ class _OwnWorld(World):
             if not hasattr(self._problem, "context"):
                 self._behind = self._behind + means.max() - means
         else:
-            best = self._problem.best(self._t, self._context)
-            gap = sign * (means(best) - means(action))
+            best = means(self._problem.best(self._t, self._context))
+            gap = sign * (best - means(action))
+            if self._rivals:
+                self._behind = self._behind + sign * (best - np.array([*map(means, self._rivals)]))
         reward = self._problem.reward(self._t, self._context, action, self._rng(key))
         return sign * float(reward), float(gap)
 

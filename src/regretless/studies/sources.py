@@ -37,7 +37,8 @@ def problem(
         names, values = columns.arms(sheet, wanted)
         what = "losses, lower" if settings.get("losses") else "rewards, higher"
         used = f"{len(names)} actions in {len(values):,} rows of {what} being better"
-        return Table(values, **{"names": names} | settings), [
+        settings.setdefault("names", names)
+        return Table(values, **settings), [
             *sheet.notes,
             f"{used}: {', '.join(names)}.",
         ]
