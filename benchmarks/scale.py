@@ -82,6 +82,7 @@ def measure(policy_text, problem_text):
 def everything(data):
     rows = []
     for policy, problem in cases():
+        print(policy, "on", problem, file=sys.stderr, flush=True)
         with tempfile.TemporaryDirectory() as folder:
             env = os.environ | {"NUMBA_CACHE_DIR": folder}
             code = f"from benchmarks.scale import measure; measure({policy!r}, {problem!r})"
