@@ -158,26 +158,27 @@ def tracking(data):
 
 def linear(data):
     names, found = ("const", "rotate", "switch", "noisy", "flip"), {}
-    for prediction in (None, "gradient", "projection", "chasing"):
-        runs = {name: 600 if name == "switch" else 100 for name in names}
-        if prediction == "chasing":
-            runs = {name: 100 if name == "switch" else 6 for name in names}
-        found[prediction] = [
-            regret(rl.problems.LinearSequence(n), rl.Scrible(prediction), runs=runs[n])
+    plain = {
+        "none, the paper's rate": rl.Scrible(None, tuning="theory", horizon=100_000),
+        "none, self-tuned": rl.Scrible(None),
+    }
+    predicting = {name: rl.Scrible(name) for name in ("gradient", "projection", "chasing")}
+    for label, policy in (plain | predicting).items():
+        usual, noisiest = (6, 100) if label == "chasing" else (100, 600)
+        found[label] = [
+            regret(rl.problems.LinearSequence(n), policy, runs=noisiest if n == "switch" else usual)
             for n in names
         ]
     show(
         "Scrible on the ball, 5 dimensions",
         ["prediction", *names],
-        [[str(p), *map(with_error, row)] for p, row in found.items()],
+        [[label, *map(with_error, row)] for label, row in found.items()],
     )
-    for prediction in list(found)[1:]:
-        ratios = [
-            ours.mean() / plain.mean()
-            for ours, plain in zip(found[prediction][:3], found[None], strict=False)
-        ]
-        for name, ratio in zip(names, ratios, strict=False):
-            target(f"{prediction} over none on {name}", ratio, most=0.15)
+    for baseline in plain:
+        for index, name in enumerate(names[:3]):
+            worst = max(found[label][index].mean() for label in predicting)
+            ratio = worst / found[baseline][index].mean()
+            target(f"the worst prediction over {baseline}, on {name}", ratio, most=0.15)
 
 
 def smpybandits_seconds(arms, rounds=2000):
