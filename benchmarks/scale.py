@@ -164,7 +164,7 @@ def growth(data):
 def dask(data):
     from distributed import LocalCluster
 
-    study = "horizon = 1000000\nruns = 256\n"
+    study = "horizon = 1000000\nruns = 384\n"
     study += 'problems = ["sequence(iid)", "sequence(switch)"]\npolicies = ["adaptive", "exp3"]'
     times = []
     with tempfile.TemporaryDirectory() as folder:
