@@ -65,9 +65,11 @@ def test_gaussian_thompson_probabilities_equal_a_quadrature():
     for own in (rewards[actions == arm] for arm in range(3)):
         behind = max(rewards.mean() - own.mean(), 0)
         doubt = math.sqrt(len(own) * own.var() + 4 * behind**2) / len(own)
+        owed = 2.5 * math.log(1 + len(rewards) / 3)
+        doubt = max(doubt, np.ptp(rewards) / 2 * (owed / (len(own) + 1) - 1))
         laws.append(stats.norm(own.mean(), max(rewards.std() / math.sqrt(len(own)), doubt)))
     assert list(agent.probabilities().values()) == pytest.approx(
-        twins.winning_chances(laws, 46, 54), abs=1e-5
+        twins.winning_chances(laws, 42, 58), abs=1e-5
     )
 
 
