@@ -327,3 +327,15 @@ def test_e2d_recovers(truth, sigma, stated, horizon):
 def test_a_table_of_losses_is_flipped_with_the_rewards():
     problem = problems.Structured(TWO + [0, 0, 1, 0], sigma=0.1, losses=True)
     assert rl.simulate(problem, {"p": rl.E2D(problem.models)}, 500).regret["p"].max() < 10
+
+
+@pytest.mark.parametrize("rule", [rl.E2D, rl.Thompson])
+def test_one_wild_model_costs_little(rule):
+    table = np.random.default_rng(0).random((30, 12))
+    problem = rl.problems.Gaussian(table[0], 0.3)
+    wild = np.vstack([table, np.linspace(1e3, 1e7, 12)])
+    policies = {"tame": rule(rl.FiniteClass(table)), "wild": rule(rl.FiniteClass(wild))}
+    regret = rl.simulate(problem, policies, 1000, 40).regret
+    extra = regret["wild"] - regret["tame"]
+    # Refuting it takes one round, and the noise estimate settles in a few more.
+    assert extra.mean() < 10 + 4 * extra.std() / math.sqrt(len(extra))

@@ -99,6 +99,7 @@ class FiniteClass(ModelClass):
             stated=(self.sigma or 0.0) ** 2,
             radius=radius,
             fixed_radius=8 * radius * span**2 if use.theory else 0.0,
+            usual_span=8.0 * float(np.median(np.ptp(table, axis=1))) or math.inf,
             aggregates=aggregates,
         )
         model.weights[:] = 1 / models
@@ -135,6 +136,11 @@ class Posterior(NamedTuple):
     radius: float
     fixed_radius: float
     aggregates: bool
+    usual_span: float
+
+    def span(self) -> float:
+        """Return the scale of rewards, which one wild model must not set."""
+        return min(self.scale.width(), self.usual_span)
 
     def estimate(self, turn: Turn) -> Floats:
         scores: Floats = self.scores
@@ -208,7 +214,7 @@ class Posterior(NamedTuple):
         elif self.stated > 0.0:
             v.variance = max(self.stated, v.least / (rounds + 4.0 * math.sqrt(rounds) + 8.0))
         else:
-            v.variance = (v.least + self.scale.width() ** 2 / 8.0) / (
+            v.variance = (v.least + self.span() ** 2 / 8.0) / (
                 0.5 + rounds * rounds / (rounds + 2.0)
             )
         alive, rate = 0, 0.5 / v.variance

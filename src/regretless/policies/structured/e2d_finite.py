@@ -32,7 +32,7 @@ def start_finite(
         weights=zeros(arms),
         gamma=gamma or 0.0,
         theory=theory,
-        absolute=gap or 1e-6 * model.scale.width(),
+        absolute=gap or 1e-6 * model.span(),
         relative=0.0 if gap or theory else 0.01,
     )
 
@@ -63,7 +63,7 @@ class FiniteE2D(NamedTuple):
         copy(game.estimate, model.estimate(turn))
         budget = 2.0 * model.v.variance * math.log(len(model.errors) + 1.0)
         game.v.gamma = self.gamma or max(
-            game.v.gamma, growing_gamma(self.v.spent, budget, model.scale.width())
+            game.v.gamma, growing_gamma(self.v.spent, budget, model.span())
         )
         if not self.theory:
             game.v.rivals = 0
@@ -120,7 +120,7 @@ class FiniteE2D(NamedTuple):
         if int(model.scale.v.count) % _ROUNDS_A_CHECK == 1:
             for i in range(model.v.alive):
                 if model.errors[model.alive[i]] == model.v.least:
-                    fitted, span = model.table[model.alive[i]], model.scale.width()
+                    fitted, span = model.table[model.alive[i]], model.span()
                     v.distrust = distrust(self.fallback.model, fitted, self.noise(), span)
                     break
         return not self.pose(turn)
