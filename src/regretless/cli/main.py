@@ -1,5 +1,6 @@
 """The `regretless` command. Commands import what they need, so that help is instant."""
 
+import os
 import sys
 from typing import Annotated
 
@@ -40,6 +41,8 @@ def _root(
 
 
 def main() -> None:
+    # Runs already fill the cores, and BLAS threads on top of them only spin.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         app(prog_name="regretless")
     except (
