@@ -4,25 +4,14 @@ import functools
 import itertools
 import os
 import subprocess
+import typing
 
 import numpy as np
 
 import regretless as rl
 from benchmarks.common import geometric_mean, regret, seconds, show, target, with_error
 
-NAMES = (
-    "iid",
-    "const",
-    "close",
-    "small",
-    "lowvar",
-    "hard",
-    "phases",
-    "flip",
-    "sine",
-    "switch",
-    "late",
-)
+NAMES = typing.get_args(typing.get_type_hints(rl.problems.Sequence)["name"])
 PAPERS = {
     "BroadOMD(variance)": (rl.BroadOMD("variance"), "lowvar"),
     "BroadOMD(best-path)": (rl.BroadOMD("best-path"), "const"),

@@ -167,21 +167,28 @@ class ShiftedCurve(NamedTuple):
         gram = contexts.T @ contexts + 0.01 * np.eye(contexts.shape[1])
         carried = np.linalg.solve(gram, shifts @ contexts) * (not first)
         steps = 3 if len(actions) < 500 else 2
-        evidence = self.descend(rows, contexts, prior, carried, steps, first)
+        evidence = self.descend(rows, contexts, actions, prior, carried, steps, first)
         if len(actions) < _LAST_FRESH_START:
             # A wrong shift bends the curve to suit itself, so a fresh start competes with it.
             kept = [array.copy() for array in fit.learnt()]
             fit.strengths[:] = 1.0
             fresh = _follow_best_rounds(contexts, actions, rows.rewards)
-            if self.descend(rows, contexts, prior, fresh, 4, True) < evidence:
+            if self.descend(rows, contexts, actions, prior, fresh, 4, True) < evidence:
                 for array, before in zip(fit.learnt(), kept, strict=True):
                     array[:] = before
 
     def descend(
-        self, rows: Rows, contexts: Floats, prior: Prior, start: Floats, steps: int, blind: bool
+        self,
+        rows: Rows,
+        contexts: Floats,
+        actions: Floats,
+        prior: Prior,
+        start: Floats,
+        steps: int,
+        blind: bool,
     ) -> float:
         """Take damped steps, and return the evidence. A `blind` start first has to find a curve."""
-        fit, actions = self.fit, (rows.points[:, 0] - self.menu.corner) / self.menu.sides
+        fit = self.fit
         weights = fit.weights[0]
         features, blocks = np.empty((len(actions), len(weights))), np.zeros(len(actions), np.int64)
         shift = weights[_CURVE + 1 :: 2]
