@@ -8,7 +8,7 @@ import inspect
 import re
 import typing
 from collections.abc import Callable, Iterable
-from typing import Annotated, Any, ClassVar, Literal, Self, cast, dataclass_transform
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar, cast, dataclass_transform
 
 import msgspec
 import numpy as np
@@ -23,6 +23,10 @@ Rounds = Annotated[int, msgspec.Meta(ge=1, le=limits.HORIZON)]
 ArmCount = Annotated[int, msgspec.Meta(ge=2, le=limits.ARMS)]
 Dimension = Annotated[int, msgspec.Meta(ge=1, le=limits.DIMENSION)]
 Tuning = Literal["default", "theory"]
+T = TypeVar("T")
+_CHECKED = "checked by its class"
+#: A setting that users give in many forms. Its class's `check` refuses it or makes it a T.
+Checked = Annotated[T, _CHECKED]
 
 # The classes that a saved file may name. Nothing outside it is ever built from a file.
 REGISTRY: dict[str, type] = {}
@@ -82,7 +86,7 @@ def _hints(cls: Any) -> dict[str, Any]:
 
 
 def _convert(owner: type, name: str, value: Any, hint: Any) -> Any:
-    if hint is Any:
+    if hint is Any or _CHECKED in typing.get_args(hint):
         return value
     if isinstance(value, np.generic):
         value = value.item()

@@ -5,10 +5,11 @@ or `Fixed`. Numbers in the tuple are settings.
 """
 
 import functools
+import inspect
 import math
 import typing
 from collections.abc import Iterator
-from typing import Annotated, Any
+from typing import Annotated, Any, Self, TypeVar, cast, dataclass_transform
 
 import numpy as np
 
@@ -25,6 +26,9 @@ SHARED = "shared"
 Scratch = Annotated[Any, "derived"]
 #: Data that follows from the settings alone.
 Fixed = Annotated[Any, "derived"]
+T = TypeVar("T")
+#: Like `Scratch` and `Fixed`, for anything but an array of floats.
+Unsaved = Annotated[T, "derived"]
 
 _MARGIN = 512
 
@@ -57,6 +61,31 @@ def variables(**values: float) -> Vars:
     records = zeros(1, dtype=layout)
     records[0] = tuple(values.values())
     return records[0]
+
+
+@dataclass_transform(kw_only_default=True)
+class Scalars:
+    """Declares mutable scalars, each a float or an int, with their first values.
+
+    Calling a subclass gives a NumPy record, which kernels can write, with the fields that mypy
+    sees here.
+    """
+
+    def __new__(cls, **values: float) -> Self:
+        layout, defaults = _declared(cls)
+        given = defaults | values
+        if given.keys() != set(layout.names or ()):
+            raise TypeError(f"{cls.__name__} has the fields {layout.names}, not {tuple(given)}")
+        records = zeros(1, dtype=layout)
+        records[0] = tuple(given[name] for name in layout.names or ())
+        return cast(Self, records[0])
+
+
+@functools.cache
+def _declared(cls: type) -> tuple[np.dtype[np.record], dict[str, float]]:
+    kinds = inspect.get_annotations(cls)
+    layout = _layout(tuple(kinds), tuple(kind is int for kind in kinds.values()))
+    return layout, {name: value for name, value in vars(cls).items() if name in kinds}
 
 
 def view(record: Vars) -> Any:
