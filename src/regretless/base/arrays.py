@@ -2,19 +2,35 @@
 
 import math
 import numbers
-from typing import Any
+from collections.abc import Sequence
+from typing import Protocol
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from regretless.base import limits
+from regretless.base.settings import Checked
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
+#: What users give for an array. `ArrayLike` alone refuses rows of ints beside rows of floats.
+Numbers = ArrayLike | Sequence[object]
 
 
-def as_floats(values: Any, name: str, *dimensions: int) -> Floats:
+class _Converted(Protocol):
+    """Type checkers take a field's argument from `__set__`, and its value from `__get__`."""
+
+    def __get__(self, instance: object, owner: type | None = None) -> Floats: ...
+
+    def __set__(self, instance: object, value: Numbers) -> None: ...
+
+
+#: A setting that users give as anything like an array, and that `check` passes to `as_floats`.
+ArraySetting = Checked[_Converted]
+
+
+def as_floats(values: object, name: str, *dimensions: int) -> Floats:
     """Return a private, finite, non-empty copy with one of the given numbers of dimensions."""
     limits.check(math.prod(getattr(values, "shape", ())), limits.TABLE_CELLS, f"cells in {name}")
     try:
@@ -35,7 +51,7 @@ def as_floats(values: Any, name: str, *dimensions: int) -> Floats:
     return array
 
 
-def as_count(value: Any, name: str, least: int = 1, most: float = math.inf) -> int:
+def as_count(value: object, name: str, least: int = 1, most: float = math.inf) -> int:
     """Return a whole number in a range. Floats such as 1e5 count."""
     if isinstance(value, float) and value.is_integer():
         value = int(value)
@@ -48,7 +64,7 @@ def as_count(value: Any, name: str, least: int = 1, most: float = math.inf) -> i
     return int(value)
 
 
-def as_positive(value: Any, name: str) -> float:
+def as_positive(value: object, name: str) -> float:
     """Return a finite number above zero."""
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise TypeError(f"{name} must be a number, not {value!r}")
@@ -57,7 +73,7 @@ def as_positive(value: Any, name: str) -> float:
     return float(value)
 
 
-def as_range(value: Any) -> tuple[float, float] | None:
+def as_range(value: object) -> tuple[float, float] | None:
     """Return a declared reward range, or None."""
     if value is None:
         return None

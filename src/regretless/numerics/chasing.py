@@ -7,7 +7,7 @@ import numpy as np
 
 from regretless.base.arrays import Floats
 from regretless.numerics.jit import kernel, kernels
-from regretless.numerics.state import Fixed, Scratch, Vars, variables, zeros
+from regretless.numerics.state import Fixed, Scalars, Scratch, zeros
 from regretless.numerics.vectors import add_scaled, copy, dot, fill, multiply
 
 #: Norms, by the unit ball in which the actions lie.
@@ -51,6 +51,10 @@ def _onto_unit_ball(y: Floats, norm: int) -> None:
         y[i] = math.copysign(min(max(abs(y[i]) - cut, 0.0), 1.0), y[i])
 
 
+class _Window(Scalars):
+    held: int = 0
+
+
 @kernels
 class Chaser(NamedTuple):
     """Sellke's functional Steiner point, on a window of the latest slices.
@@ -63,7 +67,7 @@ class Chaser(NamedTuple):
     normals: Floats
     levels: Floats
     before: Floats
-    v: Vars
+    v: _Window
     directions: Fixed
     path: Scratch
     leaps: Scratch
@@ -132,6 +136,6 @@ def start_chaser(size: int, norm: int, window: int, pairs: int, steps: int) -> C
         )
         lengths = np.linalg.norm(raw, 2 if norm == EUCLIDEAN else 1, axis=1, keepdims=True)
         half = raw / lengths * rng.random((pairs, 1)) ** (1 / size)
-    slices = zeros(window, size), zeros(window), zeros(window, size), variables(held=0)
+    slices = zeros(window, size), zeros(window), zeros(window, size), _Window()
     work = [zeros(window + 1, size) for _ in range(3)]
     return Chaser._make([*slices, np.vstack([half, -half]), *work, norm, steps])

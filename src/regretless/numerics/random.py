@@ -28,8 +28,8 @@ def u64(value: int) -> Key:
 
 
 @overload(u64, jit_options={"forceinline": True})  # type: ignore[untyped-decorator]
-def _u64(value: Any) -> Any:
-    def cast(value: Any) -> Any:
+def _u64(value: Any) -> Callable[[int], np.uint64]:
+    def cast(value: Any) -> np.uint64:
         return np.uint64(value)
 
     return cast
@@ -60,7 +60,7 @@ def generator() -> Callable[[Key], np.random.Generator]:
     """Return a function that points one NumPy generator at a key, faster than making a new one."""
     bits = np.random.PCG64(0)
     rng = np.random.Generator(bits)
-    state: Any = bits.state
+    state = bits.state
 
     def at(key: Key) -> np.random.Generator:
         state["state"]["state"] = int(key) << 64 | split(key, 0)

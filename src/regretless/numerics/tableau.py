@@ -6,7 +6,6 @@ say which variable each row and column holds: j for the game's column j, ~i for 
 """
 
 import math
-from typing import Any
 
 from regretless.base.arrays import Floats, Ints
 from regretless.numerics.jit import kernel, subroutine
@@ -32,7 +31,7 @@ def _pivot(tableau: Floats, m: int, n: int, basic: Ints, free: Ints, row: int, c
 
 
 @kernel
-def _select(lines: Any, prices: Any, limits: Any, sign: float) -> tuple[int, int]:
+def _select(lines: Floats, prices: Floats, limits: Floats, sign: float) -> tuple[int, int]:
     """Return the steepest line with a negative price, and its entry by the Harris ratio test.
 
     The primal method passes columns as lines, and the dual method rows with the sign reversed.

@@ -1,13 +1,14 @@
 """Loops over vectors, written so that they vectorise."""
 
 import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from numba.core import types
 from numba.extending import intrinsic, overload
 
-from regretless.base.arrays import Floats
+from regretless.base.arrays import Bools, Floats, Ints
 from regretless.numerics.jit import kernel, subroutine
 from regretless.numerics.random import Key, uniform
 
@@ -21,8 +22,10 @@ def larger(a: float, b: float) -> float:
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def _maximum(typing_context: Any, a: Any, b: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+def _maximum(typing_context: object, a: object, b: object) -> tuple[object, Callable[..., object]]:
+    def generate(
+        context: object, builder: Any, signature: object, values: Sequence[object]
+    ) -> object:
         flags = ("nnan", "nsz")
         return builder.select(builder.fcmp_ordered(">", *values, flags=flags), *values, flags=flags)
 
@@ -30,8 +33,8 @@ def _maximum(typing_context: Any, a: Any, b: Any) -> Any:
 
 
 @overload(larger, jit_options={"forceinline": True})  # type: ignore[untyped-decorator]
-def _larger(a: Any, b: Any) -> Any:
-    def select(a: Any, b: Any) -> Any:
+def _larger(a: object, b: object) -> Callable[[object, object], object]:
+    def select(a: object, b: object) -> object:
         return _maximum(a, b)
 
     return select
@@ -100,13 +103,13 @@ def dot(a: Floats, b: Floats) -> float:
 
 
 @kernel
-def fill(target: Any, value: float) -> None:
+def fill(target: Floats | Ints | Bools, value: float) -> None:
     for i in range(len(target)):
         target[i] = value
 
 
 @kernel
-def copy(target: Any, source: Any) -> None:
+def copy(target: Floats | Ints | Bools, source: Floats | Ints | Bools) -> None:
     for i in range(len(target)):
         target[i] = source[i]
 

@@ -6,7 +6,7 @@ the body, and the vector that reads that axis's share off a loss: sum dual step'
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -21,10 +21,16 @@ from regretless.spaces.box import Box
 from regretless.spaces.space import Space
 
 
+class Barrier(Protocol):
+    def invert(self, theta: Floats, x: Floats) -> None: ...
+
+    def axis(self, x: Floats, i: int, step: Floats, dual: Floats) -> None: ...
+
+
 class Geometry(NamedTuple):
     """An action is `centre` + `sides` * x. Inside the body fits a ball of radius `inradius`."""
 
-    barrier: Any
+    barrier: Barrier
     centre: Fixed
     sides: Fixed
     axes: int

@@ -1,13 +1,13 @@
 """Convex bodies, as action spaces of linear bandits."""
 
 import functools
-from typing import Annotated, Any
+from typing import Annotated
 
 import msgspec
 import numpy as np
 
 from regretless.base import limits
-from regretless.base.arrays import Floats, as_floats
+from regretless.base.arrays import ArraySetting, Floats, as_floats
 from regretless.base.settings import Dimension, Positive
 from regretless.spaces.space import Space
 
@@ -20,11 +20,11 @@ class Body(Space):
     def contains(self, point: Floats) -> bool:
         raise NotImplementedError
 
-    def action(self, arm: int, point: Floats) -> Any:
+    def action(self, arm: int, point: Floats) -> Floats:
         return point.copy()
 
-    def locate(self, action: Any) -> tuple[int, Floats]:
-        point = as_floats(np.atleast_1d(action), "the action", 1)
+    def locate(self, action: object) -> tuple[int, Floats]:
+        point = as_floats(np.atleast_1d(np.asanyarray(action)), "the action", 1)
         if len(point) != self.dimension or not self.contains(point):
             raise ValueError(f"the action {action!r} lies outside {self}")
         return 0, point
@@ -60,8 +60,8 @@ class Simplex(Body):
 class Polytope(Body):
     """Vectors x with `matrix` x <= `bounds`. The set must be bounded and have an interior."""
 
-    matrix: Any
-    bounds: Any
+    matrix: ArraySetting
+    bounds: ArraySetting
 
     def check(self) -> None:
         self._set("matrix", as_floats(self.matrix, "matrix", 2))
@@ -82,8 +82,8 @@ class Polytope(Body):
         """Return the least cost of any point."""
         from scipy.optimize import linprog
 
-        solution: Any = linprog(costs, self.matrix, self.bounds, bounds=(None, None))
-        if not solution.success:
+        solution = linprog(costs, self.matrix, self.bounds, bounds=(None, None))
+        if not solution.success or solution.fun is None:
             raise ValueError("the polytope must be bounded and not empty")
         return float(solution.fun)
 
@@ -97,8 +97,13 @@ class Polytope(Body):
         low, high = np.array([(self.lowest(axis), -self.lowest(-axis)) for axis in axes]).T
         norms = np.linalg.norm(self.matrix * (high - low), axis=1)
         costs, rows = np.append(np.zeros(self.dimension), -1), np.column_stack([self.matrix, norms])
-        largest: Any = linprog(costs, rows, self.bounds, bounds=(None, None))
-        if not largest.success or largest.x[-1] < _SLACK or (high <= low).any():
+        largest = linprog(costs, rows, self.bounds, bounds=(None, None))
+        if (
+            not largest.success
+            or largest.x is None
+            or largest.x[-1] < _SLACK
+            or (high <= low).any()
+        ):
             raise ValueError("the polytope has no interior; for shares that sum to 1 use Simplex")
         centre = np.array(largest.x[:-1])
         return centre, np.maximum(high - centre, centre - low), float(largest.x[-1])

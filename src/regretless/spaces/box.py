@@ -37,11 +37,11 @@ class Box(Space):
     def sides(self) -> Floats:
         return np.array(self.high, dtype=float, ndmin=1) - self.corner  # type: ignore[no-any-return]
 
-    def action(self, arm: int, point: Floats) -> Any:
+    def action(self, arm: int, point: Floats) -> Floats | float:
         return point.copy()
 
-    def locate(self, action: Any) -> tuple[int, Floats]:
-        point = as_floats(np.atleast_1d(action), "the action", 1)
+    def locate(self, action: object) -> tuple[int, Floats]:
+        point = as_floats(np.atleast_1d(np.asanyarray(action)), "the action", 1)
         if len(point) != self.dimension or (point < self.low).any() or (point > self.high).any():
             raise ValueError(f"the action {action!r} lies outside {self}")
         return 0, point
@@ -57,5 +57,5 @@ class Interval(Box):
         self._set("low", low)
         self._set("high", high)
 
-    def action(self, arm: int, point: Floats) -> Any:
+    def action(self, arm: int, point: Floats) -> float:
         return float(point[0])
