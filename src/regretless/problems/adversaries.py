@@ -2,19 +2,23 @@
 
 import copy
 import math
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from regretless.base.arrays import Floats, as_floats, as_range
-from regretless.base.settings import ArmCount, Rounds
-from regretless.numerics.jit import kernels_like
+from regretless.base.settings import ArmCount, Checked, Rounds
+from regretless.numerics.jit import kernels
 from regretless.numerics.random import Key, uniform
-from regretless.numerics.state import Vars, variables, zeros
+from regretless.numerics.state import Scalars, zeros
 from regretless.numerics.vectors import lowest
 from regretless.problems.problem import Draw, Instance, Problem, World
 from regretless.spaces.arms import Arms
 from regretless.spaces.space import Task
+
+Reaction = Callable[[int, list[int], np.random.Generator], ArrayLike]
 
 
 class LowerBound(Problem):
@@ -43,17 +47,21 @@ class LowerBound(Problem):
             means = np.full(self.arms, 0.5)
             means[rng.integers(self.arms)] -= math.sqrt(self.arms / self.active) / 4
             losses = (rng.random(self.arms) < means).astype(float)
-            run = (variables(t=0), zeros(0))
+            run = (_Clock(), zeros(0))
             return Instance(task, Redrawn(means, losses, *run, self.active))
 
         return draw
 
 
-@kernels_like(World)
+class _Clock(Scalars):
+    t: int = 0
+
+
+@kernels
 class Redrawn(NamedTuple):
     means: Floats
     losses: Floats
-    v: Vars
+    v: _Clock
     context: Floats
     active: int
 
@@ -68,6 +76,9 @@ class Redrawn(NamedTuple):
         self.losses[arm] = uniform(key) < self.means[arm]
         return -loss, self.means[arm] - lowest(self.means)
 
+    def hindsight(self, rounds: int) -> float:
+        return 0.0
+
 
 class Adversary(Problem):
     """Your own adaptive adversary: `losses(t, played, rng)` returns every arm's loss in round t.
@@ -75,9 +86,9 @@ class Adversary(Problem):
     `played` lists the arms chosen in earlier rounds. Each run gets its own deep copy of `losses`.
     """
 
-    losses: Any
+    losses: Checked[Reaction]
     arms: ArmCount
-    reward_range: Any = None
+    reward_range: Checked[Sequence[float] | Floats | None] = None
 
     def check(self) -> None:
         if not callable(self.losses):
@@ -85,12 +96,12 @@ class Adversary(Problem):
         self._set("reward_range", as_range(self.reward_range))
 
     def instances(self, horizon: int) -> Draw:
-        task = Task(Arms(self.arms), reward_range=self.reward_range, losses=True)
+        task = Task(Arms(self.arms), reward_range=as_range(self.reward_range), losses=True)
         return lambda rng: Instance(task, _Reacting(copy.deepcopy(self.losses), self.arms, rng))
 
 
 class _Reacting(World):
-    def __init__(self, losses: Any, arms: int, rng: np.random.Generator) -> None:
+    def __init__(self, losses: Reaction, arms: int, rng: np.random.Generator) -> None:
         self._losses, self._rng = losses, rng
         self._played: list[int] = []
         self._behind = np.zeros(arms)
@@ -99,8 +110,8 @@ class _Reacting(World):
         return self._behind[:0]
 
     def pull(self, arm: int, point: Floats, key: Key) -> tuple[float, float]:
-        losses = self._losses(len(self._played), self._played, self._rng)
-        losses = as_floats(losses, "the adversary's losses", 1)
+        given = self._losses(len(self._played), self._played, self._rng)
+        losses = as_floats(given, "the adversary's losses", 1)
         if losses.shape != self._behind.shape:
             raise ValueError(
                 f"the adversary gave {len(losses)} losses for {len(self._behind)} arms"

@@ -6,20 +6,25 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from regretless.base import limits
-from regretless.base.arrays import Floats, Ints, as_floats
+from regretless.base.arrays import ArraySetting, Floats, Ints, as_floats
 from regretless.base.settings import NonNegative, Rounds
-from regretless.numerics.jit import kernels_like
+from regretless.numerics.jit import kernels
 from regretless.numerics.random import Key, normal, uniform
-from regretless.numerics.state import Vars, variables, zeros
+from regretless.numerics.state import Scalars, zeros
 from regretless.numerics.vectors import larger
-from regretless.problems.problem import Draw, Instance, Problem, World
+from regretless.problems.problem import Draw, Instance, Problem
 from regretless.spaces.arms import Arms
 from regretless.spaces.space import Task
 
 EXACT, BERNOULLI, GAUSSIAN, UNIFORM, RELATIVE = range(5)
 
 
-@kernels_like(World)
+class _Position(Scalars):
+    row: int = 0
+    since: int = 0
+
+
+@kernels
 class MeanTable(NamedTuple):
     """Rows of means in the user's units. Each is held for its `length`, and they then repeat.
 
@@ -31,7 +36,7 @@ class MeanTable(NamedTuple):
     lengths: Ints
     order: Ints
     behind: Floats
-    v: Vars
+    v: _Position
     context: Floats
     sign: float
     noise: int
@@ -69,7 +74,7 @@ class MeanTable(NamedTuple):
 def table_instances(
     task: Task,
     means: Floats,
-    lengths: Any = 1,
+    lengths: Ints | int = 1,
     noise: int = EXACT,
     spread: float = 0.0,
     shuffle: bool = False,
@@ -85,7 +90,7 @@ def table_instances(
 
     def draw(rng: np.random.Generator) -> Instance:
         order = rng.permutation(arms) if shuffle else np.arange(arms)
-        run = (zeros(arms), variables(row=0, since=0), zeros(0))
+        run = (zeros(arms), _Position(), zeros(0))
         world = MeanTable(means, best, held, order, *run, task.sign, noise, float(spread))
         return Instance(task, world, truth)
 
@@ -95,7 +100,7 @@ def table_instances(
 class Bernoulli(Problem):
     """Arms that pay 1 or 0. `means` has one for each arm, or a row of them for each round."""
 
-    means: Any
+    means: ArraySetting
     _: KW_ONLY
     losses: bool = False
 
@@ -118,7 +123,7 @@ class Bernoulli(Problem):
 class Gaussian(Problem):
     """Arms with normal noise. `means` has one for each arm, or a row of them for each round."""
 
-    means: Any
+    means: ArraySetting
     sigma: NonNegative = 1.0
     _: KW_ONLY
     losses: bool = False
@@ -143,7 +148,7 @@ class Table(Problem):
     deviation. A data frame's columns name the arms.
     """
 
-    values: Any
+    values: ArraySetting
     losses: bool = False
     hold: Rounds = 1
     _: KW_ONLY

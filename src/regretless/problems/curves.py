@@ -2,23 +2,28 @@
 
 import math
 from dataclasses import KW_ONLY
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, Protocol
 
 import msgspec
 import numpy as np
 
 from regretless.base.arrays import Floats, as_floats
 from regretless.base.settings import NonNegative
-from regretless.numerics.jit import entry, kernels, kernels_like
+from regretless.numerics.jit import entry, kernels
 from regretless.numerics.random import Key, normal, split, uniform
-from regretless.numerics.state import Vars, variables, zeros
+from regretless.numerics.state import Scalars, zeros
 from regretless.numerics.vectors import logistic
-from regretless.problems.problem import Draw, Instance, Problem, World
+from regretless.problems.problem import Draw, Instance, Problem
 from regretless.spaces.arms import Arms
 from regretless.spaces.box import Box, Interval
 from regretless.spaces.space import Task
 
 Grid = Annotated[int, msgspec.Meta(ge=2, le=1000)] | None
+
+
+class Response(Protocol):
+    def mean(self, point: Floats, /) -> float:
+        """Return the mean reward of an action."""
 
 
 class Curve(Problem):
@@ -30,30 +35,31 @@ class Curve(Problem):
     _: KW_ONLY
     grid: Grid = None
 
+    # Not annotated, or they would be settings of every subclass, and come first.
+    sigma = 0.1
+    patients = False
+
     @property
     def models(self) -> None:
         return None
 
-    def draw_curve(self, rng: np.random.Generator) -> tuple[Box, Any]:
-        """Return the space and an object whose `mean(point)` kernel is the reward."""
+    def draw_curve(self, rng: np.random.Generator) -> tuple[Box, Response]:
+        """Return the space, and the reward on it."""
         raise NotImplementedError
 
     def instances(self, horizon: int) -> Draw:
-        this: Any = self
-
         def draw(rng: np.random.Generator) -> Instance:
             space, curve = self.draw_curve(rng)
             steps = self.grid or 0
             arms = Arms(steps**space.dimension) if steps else None
             points = _grid(space.corner, space.sides, steps)
-            patients = getattr(self, "patients", False)
             run = (
-                variables(best=_peak(curve, space), tolerance=1.0),
-                zeros(2 * patients),
+                _Levels(best=_peak(curve, space)),
+                zeros(2 * self.patients),
                 zeros(space.dimension),
             )
-            world = Surface(curve, points, *run, this.sigma)
-            return Instance(Task(arms or space, 2 * patients), world)
+            world = Surface(curve, points, *run, self.sigma)
+            return Instance(Task(arms or space, 2 * self.patients), world)
 
         return draw
 
@@ -64,12 +70,12 @@ def _grid(corner: Floats, sides: Floats, steps: int) -> Floats:
 
 
 @entry
-def _means(curve: Any, points: Floats, out: Floats) -> None:
+def _means(curve: Response, points: Floats, out: Floats) -> None:
     for row in range(len(points)):
         out[row] = curve.mean(points[row])
 
 
-def _peak(curve: Any, space: Box) -> float:
+def _peak(curve: Response, space: Box) -> float:
     """Return the highest mean, by grids that close in on it."""
     corner, sides = space.corner, space.sides
     steps = max(5, int(2000 ** (1 / space.dimension)))
@@ -82,13 +88,18 @@ def _peak(curve: Any, space: Box) -> float:
     return float(means.max())
 
 
-@kernels_like(World)
+class _Levels(Scalars):
+    best: float
+    tolerance: float = 1.0
+
+
+@kernels
 class Surface(NamedTuple):
     """With a context, the patient's `tolerance` divides the doses that the curve sees."""
 
-    curve: Any
+    curve: Response
     grid: Floats
-    v: Vars
+    v: _Levels
     context: Floats
     dose: Floats
     sigma: float
@@ -107,6 +118,9 @@ class Surface(NamedTuple):
         mean = self.curve.mean(self.dose)
         return mean + self.sigma * normal(key), max(self.v.best - mean, 0.0)
 
+    def hindsight(self, rounds: int) -> float:
+        return 0.0
+
 
 class Dosing(Curve):
     """Doses from 0 to 1 of one or more drugs. The reward is efficacy less toxicity.
@@ -121,7 +135,7 @@ class Dosing(Curve):
     _: KW_ONLY
     patients: bool = False
 
-    def draw_curve(self, rng: np.random.Generator) -> tuple[Box, Any]:
+    def draw_curve(self, rng: np.random.Generator) -> tuple[Box, Response]:
         halves = rng.uniform(0.1, 0.45, self.drugs)
         limits = halves + rng.uniform(0.25, 0.55, self.drugs)
         space = Interval(0, 1) if self.drugs == 1 else Box([0] * self.drugs, [1] * self.drugs)
@@ -162,7 +176,7 @@ class Pricing(Curve):
             if self.products > 1 or self.curves.shape[1] < 2:
                 raise ValueError("curves are for one product, and need at least two columns")
 
-    def draw_curve(self, rng: np.random.Generator) -> tuple[Box, Any]:
+    def draw_curve(self, rng: np.random.Generator) -> tuple[Box, Response]:
         low, high = self.prices
         count = self.products
         space = Interval(low, high) if count == 1 else Box([low] * count, [high] * count)

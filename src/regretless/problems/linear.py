@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import KW_ONLY
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, NamedTuple
 
 import msgspec
 import numpy as np
@@ -11,12 +11,12 @@ from regretless.base import limits
 from regretless.base.arrays import Floats
 from regretless.base.settings import ArmCount, Chance, Dimension, NonNegative
 from regretless.models import GLM, Linear
-from regretless.numerics.jit import kernels_like
+from regretless.numerics.jit import kernels
 from regretless.numerics.random import Key, normal, split, uniform
 from regretless.numerics.state import zeros
 from regretless.numerics.vectors import dot, highest, logistic
 from regretless.problems.arms import GAUSSIAN, table_instances
-from regretless.problems.problem import Draw, Instance, Problem, World
+from regretless.problems.problem import Draw, Instance, Problem
 from regretless.spaces.arms import Arms, Vectors
 from regretless.spaces.space import Task
 
@@ -34,7 +34,7 @@ class Contextual(Problem):
     click_rate: Chance | None = None
 
     @property
-    def models(self) -> Any:
+    def models(self) -> Linear | GLM:
         return Linear() if self.click_rate is None else GLM()
 
     def instances(self, horizon: int) -> Draw:
@@ -51,7 +51,7 @@ class Contextual(Problem):
         return draw
 
 
-@kernels_like(World)
+@kernels
 class LinearArms(NamedTuple):
     weights: Floats
     context: Floats
@@ -72,6 +72,9 @@ class LinearArms(NamedTuple):
             return mean + self.sigma * normal(key), best - mean
         mean = logistic(self.level + mean)
         return 1.0 * (uniform(key) < mean), logistic(self.level + best) - mean
+
+    def hindsight(self, rounds: int) -> float:
+        return 0.0
 
 
 def _unit_vectors(rng: np.random.Generator, count: int, dimension: int) -> Floats:

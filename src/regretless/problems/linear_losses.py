@@ -1,26 +1,26 @@
 """Sequences of loss vectors over a convex body."""
 
 import math
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 import msgspec
 import numpy as np
 
 from regretless.base import limits
-from regretless.base.arrays import Floats, Ints, as_floats
-from regretless.base.settings import Rounds
-from regretless.numerics.jit import kernels_like
+from regretless.base.arrays import ArraySetting, Floats, Ints, as_floats
+from regretless.base.settings import Checked, Rounds
+from regretless.numerics.jit import kernels
 from regretless.numerics.random import Key, normal, split
-from regretless.numerics.state import Vars, variables, zeros
+from regretless.numerics.state import Scalars, zeros
 from regretless.numerics.vectors import add_scaled, dot
-from regretless.problems.problem import Draw, Instance, Problem, World
+from regretless.problems.problem import Draw, Instance, Problem
 from regretless.problems.sequences import LEADERS, part_lengths
 from regretless.spaces.bodies import Ball, Polytope, Simplex
 from regretless.spaces.box import Box
-from regretless.spaces.space import Task
+from regretless.spaces.space import Space, Task
 
 
-def _instances(task: Task, losses: Floats, lengths: Any, noise: float = 0.0) -> Draw:
+def _instances(task: Task, losses: Floats, lengths: Ints | int, noise: float = 0.0) -> Draw:
     space, size = task.space, task.space.dimension
     corners, halves, radius = np.zeros((1, size)), np.zeros(size), 0.0
     if isinstance(space, Ball):
@@ -40,13 +40,20 @@ def _instances(task: Task, losses: Floats, lengths: Any, noise: float = 0.0) -> 
     held = np.zeros(len(losses), np.int64) + lengths
 
     def draw(rng: np.random.Generator) -> Instance:
-        run = variables(row=0, since=0, best=0.0, bests=0.0), zeros(size), zeros(0)
+        run = _Position(), zeros(size), zeros(0)
         return Instance(task, LossVectors(losses, held, corners, halves, radius, noise, *run))
 
     return draw
 
 
-@kernels_like(World)
+class _Position(Scalars):
+    row: int = 0
+    since: int = 0
+    best: float = 0.0
+    bests: float = 0.0
+
+
+@kernels
 class LossVectors(NamedTuple):
     """The body is the hull of `corners`, plus a box of `halves` and a ball of `radius`."""
 
@@ -56,7 +63,7 @@ class LossVectors(NamedTuple):
     halves: Floats
     radius: float
     noise: float
-    v: Vars
+    v: _Position
     summed: Floats
     context: Floats
 
@@ -94,13 +101,13 @@ class LossVectors(NamedTuple):
 class LinearLosses(Problem):
     """A table of loss vectors, each held for `hold` rounds. An action loses its inner product."""
 
-    losses: Any
-    space: Any
+    losses: ArraySetting
+    space: Checked[Space]
     hold: Rounds = 1
 
     def check(self) -> None:
         self._set("losses", as_floats(self.losses, "losses", 2))
-        if self.losses.shape[1] != getattr(self.space, "dimension", None):
+        if not isinstance(self.space, Space) or self.losses.shape[1] != self.space.dimension:
             raise ValueError(f"losses have {self.losses.shape[1]} columns, unlike {self.space}")
 
     @property

@@ -53,7 +53,7 @@ class OwnProblem(Problem):
         return lambda rng: Instance(task, _OwnWorld(self._copy(rng), task, encoder, rivals))
 
 
-def _rivals(space: Space, best: list[Any]) -> list[Any]:
+def _rivals(space: Space, best: list[object]) -> list[object]:
     """Return candidates for the best fixed action, or none if the best action never moves."""
     counts = Counter(map(repr, best))
     if len(counts) == 1:
@@ -66,7 +66,7 @@ def _rivals(space: Space, best: list[Any]) -> list[Any]:
     return rivals
 
 
-def as_problem(problem: Any) -> Problem:
+def as_problem(problem: object) -> Problem:
     if isinstance(problem, Problem):
         return problem
     if isinstance(problem, type) or not all(
@@ -80,13 +80,13 @@ def as_problem(problem: Any) -> Problem:
 
 
 class _OwnWorld(World):
-    def __init__(self, problem: Any, task: Task, encoder: Encoder, rivals: list[Any]) -> None:
+    def __init__(self, problem: Any, task: Task, encoder: Encoder, rivals: list[object]) -> None:
         self._problem, self._task, self._encoder, self._rivals = problem, task, encoder, rivals
         self._unknown = 0
         self._rng = generator()
-        self._behind: Any = 0.0
+        self._behind: Floats | float = 0.0
         self._t = 0
-        self._context: Any = None
+        self._context: object = None
 
     def begin(self, t: int, key: Key) -> Floats:
         self._t = int(t)

@@ -1,22 +1,36 @@
 """The contract between problems and the simulator."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from regretless.base.arrays import Floats
 from regretless.base.settings import Settings
 from regretless.models import Independent
+from regretless.models.model import ModelClass
 from regretless.numerics.random import Key
 from regretless.spaces.space import Task
+
+
+class World(Protocol):
+    """The kernels of one run. Rewards here are already higher-is-better."""
+
+    def begin(self, t: int, key: Key) -> Floats:
+        """Start round t and return its context, which may be empty."""
+
+    def pull(self, arm: int, point: Floats, key: Key) -> tuple[float, float]:
+        """Return the action's reward, and how far its mean falls short of this round's best."""
+
+    def hindsight(self, rounds: int) -> float:
+        """Return how far the best fixed action has fallen short of each round's best."""
 
 
 class Instance(NamedTuple):
     """One run of a problem. `truth` is the arms' mean rewards where they never change."""
 
     task: Task
-    world: Any
+    world: World
     truth: Floats | None = None
 
 
@@ -32,7 +46,7 @@ class Problem(Settings):
         return None
 
     @property
-    def models(self) -> Any:
+    def models(self) -> ModelClass | None:
         """The model class that holds the truth, or None if there is none to name."""
         return Independent()
 
@@ -45,19 +59,3 @@ class Problem(Settings):
             raise ValueError(
                 f"the horizon is {horizon:,} rounds, but the data lasts only {self.horizon:,}"
             )
-
-
-class World:
-    """The kernels of one run. Rewards here are already higher-is-better."""
-
-    def begin(self, t: int, key: Key) -> Floats:
-        """Start round t and return its context, which may be empty."""
-        raise NotImplementedError
-
-    def pull(self, arm: int, point: Floats, key: Key) -> tuple[float, float]:
-        """Return the action's reward, and how far its mean falls short of this round's best."""
-        raise NotImplementedError
-
-    def hindsight(self, rounds: int) -> float:
-        """Return how far the best fixed action has fallen short of each round's best."""
-        return 0.0

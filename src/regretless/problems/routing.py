@@ -1,5 +1,6 @@
 """Routing, where only the whole path's delay is seen."""
 
+from collections.abc import Hashable
 from dataclasses import KW_ONLY
 from typing import Any, NamedTuple
 
@@ -7,13 +8,13 @@ import numpy as np
 
 from regretless.base import limits
 from regretless.base.arrays import Floats, as_count
-from regretless.base.settings import NonNegative
+from regretless.base.settings import Checked, NonNegative
 from regretless.models import Linear
-from regretless.numerics.jit import kernels_like
+from regretless.numerics.jit import kernels
 from regretless.numerics.random import Key, normal
 from regretless.numerics.state import zeros
 from regretless.numerics.vectors import dot
-from regretless.problems.problem import Draw, Instance, Problem, World
+from regretless.problems.problem import Draw, Instance, Problem
 from regretless.spaces.paths import Graph, Paths, as_graph
 from regretless.spaces.space import Task
 
@@ -34,8 +35,8 @@ class Routing(Problem):
     """
 
     graph: Any = 6
-    source: Any = None
-    target: Any = None
+    source: Checked[Hashable] = None
+    target: Checked[Hashable] = None
     _: KW_ONLY
     length: str | None = None
     noise: NonNegative = 0.1
@@ -54,13 +55,16 @@ class Routing(Problem):
     def models(self) -> Linear:
         return Linear()
 
-    def distances(self, costs: Floats, source: Any = None) -> Any:
+    def distances(self, costs: Floats, source: int | None = None) -> Floats:
         from scipy.sparse import csr_array
         from scipy.sparse.csgraph import dijkstra
 
         graph = self.graph
         matrix = csr_array((costs, graph.edges.T.astype(np.int32)), shape=(len(graph.nodes),) * 2)
-        return dijkstra(matrix, graph.directed, indices=source)
+        if source is None:
+            return dijkstra(matrix, graph.directed)
+        row: Floats = dijkstra(matrix, graph.directed, indices=[source])[0]
+        return row
 
     def instances(self, horizon: int) -> Draw:
         graph = self.graph
@@ -82,7 +86,7 @@ class Routing(Problem):
         return draw
 
 
-@kernels_like(World)
+@kernels
 class Network(NamedTuple):
     delays: Floats
     context: Floats
@@ -95,3 +99,6 @@ class Network(NamedTuple):
     def pull(self, arm: int, point: Floats, key: Key) -> tuple[float, float]:
         delay = dot(point, self.delays)
         return -delay - self.sigma * normal(key), max(delay - self.best, 0.0)
+
+    def hindsight(self, rounds: int) -> float:
+        return 0.0

@@ -2,12 +2,12 @@
 
 import math
 from dataclasses import KW_ONLY
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import msgspec
 import numpy as np
 
-from regretless.base.arrays import Floats
+from regretless.base.arrays import Floats, Ints
 from regretless.base.settings import ArmCount
 from regretless.problems.arms import BERNOULLI, EXACT, UNIFORM, table_instances
 from regretless.problems.problem import Draw, Problem
@@ -22,10 +22,11 @@ LEADERS = (1, 0, 2, 0, 3)
 _SINE_CELLS = 10_000_000
 
 
-def part_lengths(horizon: int, shares: Any) -> Any:
+def part_lengths(horizon: int, shares: Floats | float) -> Ints:
     """Split the rounds into consecutive parts that end at these shares, and a last one."""
     ends = np.ceil(np.append(shares, 1.0) * horizon - 1e-9).astype(np.int64)
-    return np.maximum(np.diff(ends, prepend=0), 1)
+    lengths: Ints = np.maximum(np.diff(ends, prepend=0), 1)
+    return lengths
 
 
 class Sequence(Problem):
@@ -58,7 +59,9 @@ class Sequence(Problem):
 
         return (lambda rng: instances(rng)(rng)) if self.vary else instances(None)
 
-    def means(self, horizon: int, rng: np.random.Generator | None = None) -> tuple[Floats, Any]:
+    def means(
+        self, horizon: int, rng: np.random.Generator | None = None
+    ) -> tuple[Floats, Ints | int]:
         """Return the rows of mean losses, and how many rounds each lasts."""
         arms = self.arms
         stretch = np.ones(arms) if rng is None else 2 ** rng.uniform(-1, 1, arms)

@@ -2,14 +2,15 @@
 
 import functools
 from dataclasses import KW_ONLY
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import msgspec
 import numpy as np
+from numpy.typing import ArrayLike
 
 from regretless.base import limits
-from regretless.base.arrays import Floats, as_count, as_floats
-from regretless.base.settings import ArmCount, NonNegative
+from regretless.base.arrays import ArraySetting, Floats, Numbers, as_count, as_floats
+from regretless.base.settings import ArmCount, Checked, NonNegative
 from regretless.models import FiniteClass
 from regretless.problems.arms import GAUSSIAN, table_instances
 from regretless.problems.problem import Draw, Instance, Problem
@@ -20,34 +21,45 @@ from regretless.spaces.space import Task
 class FromClass(Problem):
     """Subclasses have `table`, `truth` and `sigma`."""
 
+    losses = False  # Not annotated, or it would be a setting of every subclass.
+
+    if TYPE_CHECKING:
+
+        @property
+        def table(self) -> Floats: ...
+
+        @property
+        def truth(self) -> ArrayLike | None: ...
+
+        @property
+        def sigma(self) -> float: ...
+
     @functools.cached_property
     def models(self) -> FiniteClass:
-        this: Any = self
-        return FiniteClass(this.table, this.sigma or None)
+        return FiniteClass(self.table, self.sigma or None)
 
     def instances(self, horizon: int) -> Draw:
-        this: Any = self
-        table, truth = self.models.table, this.truth
-        task = Task(Arms(table.shape[1]), losses=getattr(self, "losses", False))
+        table, truth = self.models.table, self.truth
+        task = Task(Arms(table.shape[1]), losses=self.losses)
 
         def draw(rng: np.random.Generator) -> Instance:
-            means = (
-                table[rng.integers(len(table)) if truth is None else truth]
-                if np.ndim(truth) == 0
-                else truth
-            )
-            return table_instances(task, means, noise=GAUSSIAN, spread=this.sigma)(rng)
+            row = rng.integers(len(table)) if truth is None else truth
+            means = row if isinstance(row, np.ndarray) else table[row]
+            return table_instances(task, means, noise=GAUSSIAN, spread=self.sigma)(rng)
 
         return draw
 
     def check_truth(self, models: int, arms: int) -> None:
         limits.check(models * arms, limits.TABLE_CELLS, "cells in the table of models")
-        truth = self.truth  # type: ignore[attr-defined]
+        truth = self.truth
+        if truth is None:
+            return
         if np.ndim(truth):
-            self._set("truth", as_floats(truth, "truth", 1))
-            if len(truth) != arms:
-                raise ValueError(f"truth has {len(truth)} means, and the table {arms} actions")
-        elif truth is not None:
+            means = as_floats(truth, "truth", 1)
+            self._set("truth", means)
+            if len(means) != arms:
+                raise ValueError(f"truth has {len(means)} means, and the table {arms} actions")
+        else:
             self._set("truth", as_count(truth, "truth (a row of the table)", 0, models - 1))
 
 
@@ -57,8 +69,8 @@ class Structured(FromClass):
     `truth` is a row's index, None to draw a row for each run, or means that need not be a row.
     """
 
-    table: Any
-    truth: Any = None
+    table: ArraySetting
+    truth: Checked[ArrayLike | None] = None
     sigma: NonNegative = 1.0
     _: KW_ONLY
     losses: bool = False
@@ -76,7 +88,7 @@ class Needle(FromClass):
     """One arm pays 1 and the others 1/2. No policy can do better than search."""
 
     arms: ArmCount = 64
-    truth: Any = None
+    truth: Checked[ArrayLike | None] = None
     sigma: NonNegative = 1.0
 
     def check(self) -> None:
@@ -93,16 +105,17 @@ class CheatingCode(FromClass):
     `arms` is a number of needle arms, or a table of main arms with values in [0, 1].
     """
 
-    arms: Any = 256
-    truth: Any = None
+    arms: Checked[Numbers] = 256
+    truth: Checked[ArrayLike | None] = None
     sigma: NonNegative = 1.0
 
     def check(self) -> None:
-        if np.ndim(self.arms):
-            self._set("arms", as_floats(self.arms, "the table of main arms", 2))
-            if self.arms.min() < 0 or self.arms.max() > 1:
+        if np.asarray(self.arms).ndim:
+            table = as_floats(self.arms, "the table of main arms", 2)
+            self._set("arms", table)
+            if table.min() < 0 or table.max() > 1:
                 raise ValueError("the main arms' values must be between 0 and 1")
-            models, main = self.arms.shape
+            models, main = table.shape
         else:
             models = main = as_count(self.arms, "arms", 2, limits.ARMS)
             self._set("arms", main)
@@ -110,7 +123,7 @@ class CheatingCode(FromClass):
 
     @property
     def table(self) -> Floats:
-        main = self.arms if np.ndim(self.arms) else _needles(self.arms)
+        main = _needles(self.arms) if isinstance(self.arms, int) else np.asarray(self.arms)
         places = np.arange((main.shape[1] - 1).bit_length())
         return np.hstack([main, 0.0 - (main.argmax(axis=1)[:, None] >> places & 1)])
 
@@ -125,7 +138,7 @@ class ReLU(FromClass):
     spelling = "relu"
 
     dimension: Annotated[int, msgspec.Meta(ge=2, le=20)] = 12
-    truth: Any = None
+    truth: Checked[ArrayLike | None] = None
     sigma: NonNegative = 1.0
 
     def check(self) -> None:

@@ -6,14 +6,15 @@ from dataclasses import KW_ONLY
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from regretless.base.arrays import Floats, Ints, as_floats
-from regretless.base.settings import Fraction
+from regretless.base.arrays import ArraySetting, Floats, Ints, as_floats
+from regretless.base.settings import Checked, Fraction
 from regretless.features.encoder import encode_table
-from regretless.numerics.jit import kernels_like
+from regretless.numerics.jit import kernels
 from regretless.numerics.random import Key, uniform
-from regretless.numerics.state import Vars, variables
-from regretless.problems.problem import Draw, Instance, Problem, World
+from regretless.numerics.state import Scalars
+from regretless.problems.problem import Draw, Instance, Problem
 from regretless.spaces.arms import Arms
 from regretless.spaces.box import Interval
 from regretless.spaces.space import Task
@@ -23,6 +24,7 @@ class FromTable(Problem):
     """`features` is an array (NaN means missing), a data frame or a list of dicts."""
 
     features: Any
+    shuffle = True  # Not annotated, since subclasses put this setting after their own.
 
     def check_features(self, rows: int) -> None:
         self._set("features", encode_table(self.features))
@@ -39,7 +41,7 @@ class FromTable(Problem):
 
     def order(self, rng: np.random.Generator) -> Ints:
         rows = len(self.features)
-        return rng.permutation(rows) if self.shuffle else np.arange(rows)  # type: ignore[attr-defined]
+        return rng.permutation(rows) if self.shuffle else np.arange(rows)
 
 
 class Classification(FromTable):
@@ -48,7 +50,7 @@ class Classification(FromTable):
     The reward is 1 for a right guess and 0 for a wrong one, reversed with chance `flip`.
     """
 
-    labels: Any
+    labels: Checked[ArrayLike]
     shuffle: bool = True
     _: KW_ONLY
     flip: Fraction = 0.0
@@ -74,33 +76,34 @@ class Classification(FromTable):
         space, codes = self.classes
         task = Task(space, self.features.shape[1], (0.0, 1.0))
         return lambda rng: Instance(
-            task, Labels(self.features, codes, self.order(rng), variables(row=0), self.flip)
+            task, Labels(self.features, codes, self.order(rng), _Position(), self.flip)
         )
 
 
-class _Rows(World):
+class _Position(Scalars):
+    row: int = 0
+
+
+@kernels
+class Labels(NamedTuple):
     features: Floats
+    codes: Ints
     order: Ints
-    v: Vars
+    v: _Position
+    flip: float
 
     def begin(self, t: int, key: Key) -> Floats:
         self.v.row = self.order[t]
         context: Floats = self.features[self.v.row]
         return context
 
-
-@kernels_like(_Rows)
-class Labels(NamedTuple):
-    features: Floats
-    codes: Ints
-    order: Ints
-    v: Vars
-    flip: float
-
     def pull(self, arm: int, point: Floats, key: Key) -> tuple[float, float]:
         right = arm == self.codes[self.v.row]
         mean = 1.0 - self.flip if right else self.flip
         return 1.0 * (right != (uniform(key) < self.flip)), max(self.flip, 1.0 - self.flip) - mean
+
+    def hindsight(self, rounds: int) -> float:
+        return 0.0
 
 
 class Regression(FromTable):
@@ -111,7 +114,7 @@ class Regression(FromTable):
     of the error, a tenth of the interval wide.
     """
 
-    targets: Any
+    targets: ArraySetting
     shuffle: bool = True
     _: KW_ONLY
     shape: Literal["distance", "lopsided", "bell"] = "distance"
@@ -129,16 +132,16 @@ class Regression(FromTable):
         bell = (space.high - space.low) / 10 if self.shape == "bell" else 0.0
         settings = (space.low, space.high, over, bell)
         return lambda rng: Instance(
-            task, Targets(self.features, self.targets, self.order(rng), variables(row=0), *settings)
+            task, Targets(self.features, self.targets, self.order(rng), _Position(), *settings)
         )
 
 
-@kernels_like(_Rows)
+@kernels
 class Targets(NamedTuple):
     features: Floats
     targets: Floats
     order: Ints
-    v: Vars
+    v: _Position
     low: float
     high: float
     over: float
@@ -150,6 +153,14 @@ class Targets(NamedTuple):
             return math.exp(-0.5 * (error / self.bell) ** 2)
         return float(min(error, -self.over * error))
 
+    def begin(self, t: int, key: Key) -> Floats:
+        self.v.row = self.order[t]
+        context: Floats = self.features[self.v.row]
+        return context
+
     def pull(self, arm: int, point: Floats, key: Key) -> tuple[float, float]:
         reward = self.reward(point[0])
         return reward, self.reward(min(max(self.targets[self.v.row], self.low), self.high)) - reward
+
+    def hindsight(self, rounds: int) -> float:
+        return 0.0
