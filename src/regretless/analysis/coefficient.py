@@ -2,12 +2,11 @@
 
 import time
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from regretless.base import limits
-from regretless.base.arrays import Floats, as_floats, as_positive
+from regretless.base.arrays import Floats, Numbers, as_floats, as_positive
 from regretless.models import FiniteClass
 from regretless.numerics.design import affine_basis, log_det_design
 from regretless.numerics.game import Game, start_game
@@ -37,7 +36,7 @@ def _igw(estimates: Floats, gamma: float, out: Floats) -> None:
     inverse_gap_weights(estimates, gamma, out)
 
 
-def igw(estimates: Any, gamma: float) -> Floats:
+def igw(estimates: Numbers, gamma: float) -> Floats:
     """Return the inverse gap weights 1 / (lam + 4 gamma gap), which sum to 1.
 
     They solve the DEC game exactly for unrelated arms. Textbooks write 2 gamma in place of 4.
@@ -48,7 +47,7 @@ def igw(estimates: Any, gamma: float) -> Floats:
     return out
 
 
-def as_table(table: Any) -> Floats:
+def as_table(table: Numbers | FiniteClass) -> Floats:
     models = table if isinstance(table, FiniteClass) else FiniteClass(table)
     checked: Floats = models.table
     return checked
@@ -69,7 +68,12 @@ def _solve_at(game: Game, estimate: Floats, span: float) -> Coefficient:
     return Coefficient(lower, upper, game.p.copy(), game.estimate.copy(), adversary)
 
 
-def dec(table: Any, gamma: float, estimate: Any = None, time_limit: float = 10.0) -> Coefficient:
+def dec(
+    table: Numbers | FiniteClass | Vectors,
+    gamma: float,
+    estimate: Numbers | None = None,
+    time_limit: float = 10.0,
+) -> Coefficient:
     """Return bounds on min over p, max over f, of E_p[max f - f(a) - gamma (f(a) - estimate(a))^2].
 
     `table` has a row for each model f and a column for each action. With an `estimate`, the bounds
@@ -123,11 +127,13 @@ def _search(game: Game, span: float, deadline: float) -> Coefficient:
 
 
 @entry
-def _design(z: Floats, means: Floats, gamma: float, p: Floats, scratch: Any) -> float:
+def _design(
+    z: Floats, means: Floats, gamma: float, p: Floats, scratch: tuple[Floats, Floats, Floats]
+) -> float:
     return log_det_design(z, means, gamma, 1e-6, p, scratch[0], scratch[1], scratch[2])
 
 
-def _linear(features: Floats, gamma: float, estimate: Any) -> Coefficient:
+def _linear(features: Floats, gamma: float, estimate: Numbers | None) -> Coefficient:
     weights = (
         np.zeros(features.shape[1]) if estimate is None else as_floats(estimate, "estimate", 1)
     )

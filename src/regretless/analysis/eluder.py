@@ -2,13 +2,14 @@
 
 import time
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from regretless.analysis import eluder_search
 from regretless.analysis.coefficient import as_table
-from regretless.base.arrays import Floats, as_count, as_floats, as_positive
+from regretless.base.arrays import Floats, Numbers, as_count, as_floats, as_positive
+from regretless.models import FiniteClass
 
 _GUESSES = 32
 
@@ -42,7 +43,10 @@ class Eluder:
 
 
 def eluder_dimension(
-    table: Any, epsilon: float, reference: Any = None, time_limit: float = 10
+    table: Numbers | FiniteClass,
+    epsilon: float,
+    reference: ArrayLike | None = None,
+    time_limit: float = 10,
 ) -> Eluder:
     """Return how many actions in a row can each hold a surprise of more than `epsilon`.
 
@@ -54,7 +58,8 @@ def eluder_dimension(
     floor = 0.0 if epsilon == 0 else as_positive(epsilon, "epsilon") ** 2
     time_limit = as_positive(time_limit, "time_limit")
     references = table
-    if np.ndim(reference):
+    is_row = reference is None or not np.ndim(reference)
+    if not is_row:
         references = as_floats(reference, "reference", 1)[None]
         if references.shape[1] != table.shape[1]:
             raise ValueError(f"the reference needs a value for each of {table.shape[1]} actions")
@@ -62,7 +67,7 @@ def eluder_dimension(
         references = table[[as_count(reference, "reference (a row's index)", 0, len(table) - 1)]]
     hunt = _Hunt(table, floor, references[0], time_limit)
     # A model is never its own witness.
-    uppers = np.full(len(references), min(table.shape[1], len(table) - (not np.ndim(reference))))
+    uppers = np.full(len(references), min(table.shape[1], len(table) - is_row))
     # Quick guesses for every reference come first, so that exact searches start from a high bar.
     for step in (hunt.guess, hunt.settle):
         for row, values in enumerate(references):

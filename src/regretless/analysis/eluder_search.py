@@ -7,11 +7,21 @@ import numpy as np
 from regretless.base.arrays import Floats, Ints
 from regretless.numerics.jit import entry, kernels
 from regretless.numerics.random import split, u64
-from regretless.numerics.state import Vars, variables, zeros
+from regretless.numerics.state import Scalars, zeros
 from regretless.numerics.vectors import fill, highest
 
 RUNNING, FOUND, EXHAUSTED = range(3)
 _SLOTS = 1 << 21
+
+
+class _Progress(Scalars):
+    low: float = 0.0
+    high: float = 0.0
+    goal: int = 0
+    depth: int = 0
+    first: int = 0
+    second: int = 0
+    stamp: int = 0
 
 
 @kernels
@@ -38,7 +48,7 @@ class Search(NamedTuple):
     owner: Ints
     trail: Ints
     queue: Ints
-    v: Vars
+    v: _Progress
 
     def toggle(self, action: int) -> None:
         self.used[action] ^= 1
@@ -208,7 +218,7 @@ def start_search(models: int, actions: int) -> Search:
         owner=integers(actions),
         trail=integers(actions),
         queue=integers(actions),
-        v=variables(low=0.0, high=0.0, goal=0, depth=0, first=0, second=0, stamp=0),
+        v=_Progress(),
     )
     search.alive[0], search.living[0] = np.arange(models), models
     return search

@@ -2,12 +2,12 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 
 from regretless.base import limits
-from regretless.base.arrays import Floats, as_count, as_floats
+from regretless.base.arrays import Floats, Numbers, as_count, as_floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +48,22 @@ class LossSummary:
     advice: tuple[str, str]
 
 
-def _measure(table: Floats, hold: int) -> dict[str, Any]:
+class _Measures(TypedDict):
+    rounds: int
+    best_arm: int
+    best_loss: float
+    best_variance: float
+    best_path: float
+    total_path: float
+    max_path: float
+    gap: float
+    tracking_loss: float
+    losses: Floats
+    variances: Floats
+    paths: Floats
+
+
+def _measure(table: Floats, hold: int) -> _Measures:
     losses = hold * table.sum(axis=0)
     best = int(losses.argmin())
     variances = hold * len(table) * table.var(axis=0)
@@ -128,7 +143,7 @@ def _advise(table: Floats, hold: int) -> tuple[str, str]:
     return "adaptive", "following the recent leader would not beat the best single arm"
 
 
-def describe_losses(losses: Any, hold: int = 1) -> LossSummary:
+def describe_losses(losses: Numbers, hold: int = 1) -> LossSummary:
     """Measure a table with a row for each round and a column for each arm.
 
     With `hold`, each row lasts that many rounds.

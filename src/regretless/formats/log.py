@@ -2,11 +2,12 @@
 
 import dataclasses
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from regretless.base import limits
 from regretless.base.arrays import Bools, Floats, Ints
@@ -37,7 +38,7 @@ class Log:
     full_support: Bools | None = None
     weights: Floats | None = None
     teachable: Bools | None = None
-    origins: Any = None
+    origins: NDArray[np.str_ | np.object_] | None = None
     ids: Ints | None = None
     evaluated: Ints | None = None
     notes: tuple[str, ...] = ()
@@ -48,11 +49,13 @@ class Log:
     def __repr__(self) -> str:
         return f"<Log of {len(self):,} rows over {self.space}>"
 
-    def __getitem__(self, rows: Any) -> "Log":
+    def __getitem__(self, rows: slice | Sequence[int] | Ints | Bools) -> "Log":
         index = np.arange(len(self))[rows]
         if index.ndim != 1:
             raise TypeError("index a log with a slice, a mask or a list of rows")
-        columns = {k: v[index] for k, v in vars(self).items() if isinstance(v, np.ndarray)}
+        columns: dict[str, Any] = {
+            k: v[index] for k, v in vars(self).items() if isinstance(v, np.ndarray)
+        }
         if isinstance(self.contexts, list):
             columns["contexts"] = [self.contexts[row] for row in index]
         elif self.contexts is not None:
@@ -77,14 +80,14 @@ class Log:
             return [actions[arm] for arm in self.taken.tolist()]
         return [self.space.action(0, point) for point in self.taken]
 
-    def each_context(self) -> Iterator[Any]:
+    def each_context(self) -> Iterator[object]:
         if self.contexts is None:
             return iter([None] * len(self))
         if hasattr(self.contexts, "iter_rows"):
             return (row for row in self.contexts.iter_rows(named=True))
         return (row for row in as_rows(self.contexts))
 
-    def fingerprints(self, length: int) -> Any:
+    def fingerprints(self, length: int) -> NDArray[np.uint64]:
         """Return a hash of every run of `length` rows' actions and rewards."""
         if isinstance(self.space, Finite):
             names = [zlib.crc32(str(name).encode(errors="replace")) for name in self.space.actions]
@@ -98,10 +101,12 @@ class Log:
             np.full(len(rows), pow(base, p, 2**64), np.uint64).cumprod() for p in (1, -1)
         )
         sums = np.concatenate([np.zeros(1, np.uint64), np.cumsum(rows * rising)])
-        return (sums[length:] - sums[:-length]) * falling[: max(len(rows) - length + 1, 0)]
+        runs: NDArray[np.uint64] = sums[length:] - sums[:-length]
+        runs *= falling[: max(len(rows) - length + 1, 0)]
+        return runs
 
 
-def check_rows(log: Log, place: Any) -> Log:
+def check_rows(log: Log, place: Callable[[int], str]) -> Log:
     """Refuse impossible rewards and probabilities. `place` turns a row's index into words."""
     if not len(log):
         raise ValueError("the log has no rows with a reward")

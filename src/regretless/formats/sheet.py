@@ -4,7 +4,7 @@ import math
 import re
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import overload
 
 import numpy as np
 import polars as pl
@@ -47,7 +47,13 @@ class Sheet:
     separator: str = ","
     notes: list[str] = field(default_factory=list)
 
-    def find(self, name: str, required: bool = True) -> Any:
+    @overload
+    def find(self, name: str) -> str: ...
+
+    @overload
+    def find(self, name: str, required: bool) -> str | None: ...
+
+    def find(self, name: str, required: bool = True) -> str | None:
         """Return the column that a name means, in any letter case."""
         columns = self.frame.columns
         folded = [c for c in columns if c.strip().casefold() == str(name).strip().casefold()]
@@ -117,7 +123,8 @@ class Sheet:
                 )
         return parsed
 
-    def _refuse(self, column: str, row: Any, cure: str = "") -> ValueError:
+    def _refuse(self, column: str, row: int | None, cure: str = "") -> ValueError:
+        assert row is not None  # Polars' arg_max gives None only for an empty column.
         cell = self.frame[column][int(row)]
         fault = (
             "the cell is empty" if cell is None else f"{str(cell)[:60]!r} is not a finite number"

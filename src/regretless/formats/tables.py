@@ -8,9 +8,10 @@ import os
 import re
 import zlib
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import numpy as np
 import polars as pl
@@ -24,6 +25,7 @@ _SAMPLE_LINES = 40
 _SEPARATORS = ",;\t|"
 # Codes such as 007, and long ids, must stay text.
 _PADDED = re.compile(r"(?<![\w.+-])(0\d|\d{16})")
+_Cells = tuple[str | None, ...]
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,7 @@ def suffix(path: PathLike) -> str:
 def read_text(path: PathLike, encoding: str, most: int | None = None) -> str:
     """Return a file's text, or at most its first so many characters."""
     limits.check(Path(path).stat().st_size, limits.FILE_BYTES, f"bytes in {path}")
-    opener: Any = gzip.open if os.fspath(path).lower().endswith(".gz") else open
+    opener: Callable[..., TextIO] = gzip.open if os.fspath(path).lower().endswith(".gz") else open
     pieces: list[str] = []
     try:
         with opener(path, "rt", encoding=encoding) as file:
@@ -62,7 +64,7 @@ def read_text(path: PathLike, encoding: str, most: int | None = None) -> str:
     return "".join(pieces)
 
 
-def read_table(source: Any, reading: Reading | None = None, spelling: bool = False) -> Sheet:
+def read_table(source: object, reading: Reading | None = None, spelling: bool = False) -> Sheet:
     """Read a file or a data frame. With `spelling`, how a number is written may matter."""
     reading = reading or Reading()
     if reading.decimal not in (None, ".", ","):
@@ -87,13 +89,13 @@ def read_table(source: Any, reading: Reading | None = None, spelling: bool = Fal
         raise ValueError(f"cannot read {name}: {str(error).splitlines()[0]}") from None
 
 
-def _as_frame(table: Any) -> pl.DataFrame:
+def _as_frame(table: object) -> pl.DataFrame:
     if isinstance(table, pl.DataFrame):
         return table
     if not hasattr(table, "items"):
         raise TypeError(f"give a file or a data frame, not a {type(table).__name__}")
 
-    def series(name: Any, column: Any) -> pl.Series:
+    def series(name: object, column: Any) -> pl.Series:
         if isinstance(getattr(column, "dtype", None), np.dtype) and column.dtype.kind in "biuf":
             return pl.Series(str(name), np.asarray(column))
         if hasattr(column, "isna"):  # pandas has several spellings of a missing value.
@@ -141,9 +143,10 @@ def _delimited(name: str, reading: Reading, spelling: bool) -> Sheet:
     # A first line of full width fixes the shape. Its spare column catches long rows.
     body = text.split("\n", reading.skip)[-1]
     padded = separator.join(map(str, range(width))) + "\n" * (1 + reading.skip) + body
-    options: dict[str, Any] = {"infer_schema": False, "truncate_ragged_lines": True}
     try:
-        grid = pl.read_csv(padded.encode(), separator=separator, **options)
+        grid = pl.read_csv(
+            padded.encode(), separator=separator, infer_schema=False, truncate_ragged_lines=True
+        )
     except pl.exceptions.ComputeError:
         raise ValueError(
             f'{name} has a stray ". Put such a cell in quotes, and double its own'
@@ -163,8 +166,13 @@ def _plain_numbers(
     if not (ordinary and named) or len(sample) < _SAMPLE_LINES or _PADDED.search("".join(sample)):
         return None
     try:
-        options: dict[str, Any] = {"has_header": False, "skip_lines": 1, "separator": separator}
-        frame = pl.read_csv(text.encode(), schema=dict.fromkeys(names, pl.Float64), **options)
+        frame = pl.read_csv(
+            text.encode(),
+            schema=dict.fromkeys(names, pl.Float64),
+            has_header=False,
+            skip_lines=1,
+            separator=separator,
+        )
     except pl.exceptions.PolarsError:
         return None
     return (
@@ -256,13 +264,13 @@ def _lay_out(
     return sheet
 
 
-def _is_data(row: tuple[Any, ...]) -> bool:
+def _is_data(row: _Cells) -> bool:
     """Return whether a row is numbers, but for a label or a date in front."""
     cells = [cell for cell in row if cell is not None]
     return all(as_number(cell) is not None for cell in cells[1:] or cells)
 
 
-def _has_header(first: tuple[Any, ...], below: list[Any], place: str) -> bool:
+def _has_header(first: _Cells, below: list[_Cells], place: str) -> bool:
     """A row of numbers can still be names: 0, 1, 2, or prices, or years."""
     cells = [cell for cell in first if cell is not None]
     if not _is_data(first) or not below or (first[0] is None and below[0][0] is not None):
@@ -273,11 +281,11 @@ def _has_header(first: tuple[Any, ...], below: list[Any], place: str) -> bool:
     ):
         return True
 
-    def rising(row: Any) -> bool:
+    def rising(row: _Cells) -> bool:
         values = [as_number(cell) for cell in row if cell is not None][label:]
         return None not in values and all(a < b for a, b in itertools.pairwise(values))  # type: ignore[operator]
 
-    def whole(row: Any) -> bool:
+    def whole(row: _Cells) -> bool:
         return all(cell.lstrip("-").isdigit() for cell in [c for c in row if c is not None][label:])
 
     names = cells[label:]

@@ -1,7 +1,8 @@
 """Vowpal Wabbit's text format and DSJSON. Their labels are costs."""
 
+import functools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,8 +11,9 @@ import numpy as np
 
 from regretless.base import limits
 from regretless.formats.log import Log, check_rows
-from regretless.spaces.arms import Arms
+from regretless.spaces.arms import Arms, Finite, Vectors
 from regretless.spaces.box import Box
+from regretless.spaces.space import Space
 
 # Actions are known by their features while there are this few kinds, and else by position.
 _MOST_NAMED = 1000
@@ -25,7 +27,7 @@ class _Row:
     action: Any
     cost: float
     probability: float
-    context: dict[str, Any]
+    context: Mapping[str, object]
     offered: list[Any] | None = None
     by_place: bool = False
     evaluated: int | None = None
@@ -47,8 +49,8 @@ def _split(line: str) -> tuple[list[str], str]:
     return words, features
 
 
-def _features(text: str) -> dict[str, Any]:
-    context: dict[str, Any] = {}
+def _features(text: str) -> dict[str, str | float]:
+    context: dict[str, str | float] = {}
     for part in text.split("|"):
         words = part.split()
         space, _, scale = (words.pop(0) if part[:1].strip() else "").partition(":")
@@ -117,7 +119,7 @@ def _blocks(text: str) -> Iterator[list[tuple[int, str]]]:
             block = []
 
 
-def read_vw(text: str, name: str, actions: Any) -> Log:
+def read_vw(text: str, name: str, actions: Space | None) -> Log:
     blocks = list(_blocks(text))
     heads = [[line.partition("|")[0].strip() for _, line in block] for block in blocks]
     # In the multi-line form a block has a shared line, or several lines and at most one label.
@@ -146,11 +148,11 @@ class _Event(msgspec.Struct):
     index: int | None = msgspec.field(name="_labelIndex", default=None)
     continuous: _Continuous | None = msgspec.field(name="_label_ca", default=None)
     skip: bool = msgspec.field(name="_skipLearn", default=False)
-    c: dict[str, Any] = {}
+    c: dict[str, object] = {}
     pdrop: float = 0.0
 
 
-def _flatten(value: Any, key: str, out: dict[str, Any], depth: int = 0) -> dict[str, Any]:
+def _flatten(value: object, key: str, out: dict[str, object], depth: int = 0) -> dict[str, object]:
     limits.check(depth, limits.NESTING, "levels of nesting")
     if isinstance(value, dict):
         for name, item in value.items():
@@ -171,11 +173,9 @@ def _event(number: int, line: str) -> _Row | None:
     if not 0 <= event.pdrop < 1:
         raise ValueError(f"pdrop is {event.pdrop}, and must be at least 0 and below 1")
     context = _flatten(event.c, "", {})
-    extra: dict[str, Any] = {"weight": 1 / (1 - event.pdrop), "teachable": not event.skip}
+    row = functools.partial(_Row, number, weight=1 / (1 - event.pdrop), teachable=not event.skip)
     if (label := event.continuous) is not None:
-        return _Row(
-            number, label.action, label.cost, label.pdf_value, context, is_density=True, **extra
-        )
+        return row(label.action, label.cost, label.pdf_value, context, is_density=True)
     if event.cost is None:
         return None
     offered = event.c.get("_multi")
@@ -189,10 +189,10 @@ def _event(number: int, line: str) -> _Row | None:
         for item in offered
     ]
     probability = math.nan if event.probability is None else event.probability
-    return _Row(number, place, event.cost, probability, context, names, by_place=True, **extra)
+    return row(place, event.cost, probability, context, names, by_place=True)
 
 
-def read_dsjson(text: str, name: str, actions: Any) -> Log:
+def read_dsjson(text: str, name: str, actions: Space | None) -> Log:
     rows = []
     for number, line in enumerate(text.split("\n"), 1):
         try:
@@ -202,13 +202,13 @@ def read_dsjson(text: str, name: str, actions: Any) -> Log:
     return _gather(rows, name, actions)
 
 
-def _gather(found: list[_Row | None], name: str, space: Any) -> Log:
+def _gather(found: list[_Row | None], name: str, space: Space | None) -> Log:
     rows = [row for row in found if row is not None]
     if not rows:
         raise ValueError(f"{name} has no labelled examples")
     if len({row.is_density for row in rows}) > 1:
         raise ValueError(f"{name} mixes continuous and discrete actions")
-    extra: dict[str, Any] = {}
+    evaluated = allowed = weights = None
     if rows[0].is_density:
         if not isinstance(space, Box) or space.dimension != 1:
             raise ValueError(
@@ -223,14 +223,16 @@ def _gather(found: list[_Row | None], name: str, space: Any) -> Log:
         except ValueError as error:
             raise ValueError(f"{name}, line {row.line}: {error}") from None
     if all(row.evaluated for row in rows):
-        extra["evaluated"] = np.array([space.arm(row.evaluated) for row in rows])
+        assert isinstance(space, Finite)
+        evaluated = np.array([space.arm(row.evaluated) for row in rows])
     elif any(row.offered for row in rows):
+        assert isinstance(space, Finite)
         limits.check(len(rows) * space.size, 8 * limits.TABLE_CELLS, "rows times actions")
-        extra["allowed"] = np.zeros((len(rows), space.size), bool)
-        for mask, row in zip(extra["allowed"], rows, strict=True):
+        allowed = np.zeros((len(rows), space.size), bool)
+        for mask, row in zip(allowed, rows, strict=True):
             mask[list(map(space.arm, row.offered or space.actions))] = True
     if any(row.weight != 1 for row in rows):
-        extra["weights"] = np.array([row.weight for row in rows])
+        weights = np.array([row.weight for row in rows])
     skipped = len(found) - len(rows)
     log = Log(
         space,
@@ -240,18 +242,20 @@ def _gather(found: list[_Row | None], name: str, space: Any) -> Log:
         contexts=[row.context for row in rows],
         teachable=np.array([row.teachable for row in rows]),
         notes=(f"{skipped:,} examples with no label were left out.",) * bool(skipped),
-        **extra,
+        evaluated=evaluated,
+        allowed=allowed,
+        weights=weights,
     )
     return check_rows(log, lambda row: f"{name}, line {rows[row].line}")
 
 
-def _name_actions(rows: list[_Row], space: Any) -> Any:
+def _name_actions(rows: list[_Row], space: Space | None) -> Space:
     if not rows[0].by_place:
         most = max(max(row.offered or [row.action]) for row in rows)
         space = space or Arms(most)
         return (
             Arms(range(1, space.size + 1))
-            if isinstance(getattr(space, "names", None), int)
+            if isinstance(space, Arms | Vectors) and isinstance(space.names, int)
             else space
         )
     offers = [row.offered or [] for row in rows]

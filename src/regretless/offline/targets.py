@@ -66,7 +66,7 @@ def of_arms(log: Log, arms: Ints) -> Target:
     return Target.of_rows(log, 1.0 * (played[:, None] == np.arange(log.space.size)), which)
 
 
-def _distribution(space: Finite, choice: Any) -> Floats:
+def _distribution(space: Finite, choice: object) -> Floats:
     if not isinstance(choice, Mapping):
         choice = {choice: 1.0}
     chances = _checked(as_floats([list(choice.values())], "the target's probabilities", 2))[0]
@@ -107,7 +107,7 @@ def fixed(log: Log, rule: Any, bandwidth: float | None) -> Target:
     return of_arms(log, space.match(rule))
 
 
-def _smoothed(log: Log, space: Box, rule: Any, bandwidth: float | None) -> Target:
+def _smoothed(log: Log, space: Box, rule: object, bandwidth: float | None) -> Target:
     if bandwidth is None:
         raise ValueError(
             "the log has densities, and a fixed action has none; give a bandwidth, to evaluate "
