@@ -2,7 +2,7 @@
 
 import dataclasses
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument
 
@@ -19,7 +19,7 @@ def analyze(
     hold: Hold = 1,
     columns: Columns = None,
     as_json: Json = False,
-    reading: Any,
+    reading: options.ReadingOptions,
 ) -> None:
     """Measure how easy a table is, and say which policy to try."""
     from regretless.analysis import describe_losses
@@ -32,7 +32,7 @@ def analyze(
     s = describe_losses(values if losses else values.max() - values, hold)
     arms = dict(zip(names, zip(s.losses, s.variances, s.paths, strict=True), strict=True))
 
-    def data() -> dict[str, Any]:
+    def data() -> dict[str, object]:
         scalars = {k: v for k, v in vars(s).items() if isinstance(v, int | float)}
         return scalars | {
             "best_arm": names[s.best_arm],

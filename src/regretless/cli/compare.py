@@ -1,7 +1,7 @@
 """`compare` and `demo`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
@@ -41,7 +41,7 @@ def compare(
     report: Report = None,
     save: Annotated[Path | None, Option(help="Write every run to this Parquet file.")] = None,
     as_json: Json = False,
-    reading: Any,
+    reading: options.ReadingOptions,
 ) -> None:
     """Find which policy would have done best on a table or a problem."""
     if (table is None) == (problem is None):
@@ -65,8 +65,8 @@ def compare(
     if table is not None:
         from regretless.formats.tables import Reading
 
-        kind: Any = problems.Table
-        settings: dict[str, Any] = {"losses": losses, "hold": hold}
+        kind: type[problems.Table | problems.Classification | problems.Regression] = problems.Table
+        settings: dict[str, object] = {"losses": losses, "hold": hold}
         if label is not None:
             kind, settings = problems.Classification, {"labels": label}
         elif target is not None:
@@ -83,13 +83,17 @@ def compare(
         notes += told
     options.notify(*notes)
     runs = (5 if label or target else 20) if runs is None else runs
-    how: dict[str, Any] = {
-        "workers": workers,
-        "reward_range": reward_range,
-        "delay": delay,
-        "batch": batch,
-    }
-    result = simulate(played, policies, horizon, runs, seed, **how)
+    result = simulate(
+        played,
+        policies,
+        horizon,
+        runs,
+        seed,
+        workers=workers,
+        reward_range=reward_range,
+        delay=delay,
+        batch=batch,
+    )
     options.show(
         as_json, lambda: result.to_dict() | {"actions": result.actions[:10_000]}, result.summary
     )

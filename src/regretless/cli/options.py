@@ -7,11 +7,14 @@ import shlex
 import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, TypedDict
 
 from typer import Option
 
 from regretless.report.text import plain
+
+if TYPE_CHECKING:
+    from regretless.base.arrays import Floats
 
 Json = Annotated[bool, Option("--json", help="Print one JSON object and nothing else.")]
 Plot = Annotated[Path | None, Option(help="Write a plot to this PNG, SVG or PDF file.")]
@@ -25,7 +28,19 @@ Range = Annotated[
     Option("--range", metavar="LOW HIGH", help="The range that all rewards or losses lie in."),
 ]
 
-_READING: dict[str, tuple[Any, Any]] = {
+
+class ReadingOptions(TypedDict):
+    """The fields of `Reading`, whose module is slow to import."""
+
+    separator: str | None
+    decimal: str | None
+    encoding: str
+    skip: int
+    header: bool | None
+    sheet: str | None
+
+
+_READING: dict[str, tuple[object, object]] = {
     "separator": (
         Annotated[str | None, Option(help="The character between cells, or 'tab'.")],
         None,
@@ -42,7 +57,7 @@ def reads_table(command: Callable[..., None]) -> Callable[..., None]:
     """Add the options that settle an ambiguous file. The command gets them as `reading`."""
 
     @functools.wraps(command)
-    def wrapper(**arguments: Any) -> None:
+    def wrapper(**arguments: object) -> None:
         command(reading={name: arguments.pop(name) for name in _READING}, **arguments)
 
     own = [p for p in inspect.signature(command).parameters.values() if p.name != "reading"]
@@ -55,7 +70,9 @@ def reads_table(command: Callable[..., None]) -> Callable[..., None]:
     return wrapper
 
 
-def read_arms(path: Path, reading: dict[str, Any], columns: str | None) -> tuple[list[str], Any]:
+def read_arms(
+    path: Path, reading: ReadingOptions, columns: str | None
+) -> tuple[list[str], "Floats"]:
     from regretless.formats.columns import arms
     from regretless.formats.tables import Reading, read_table
 
@@ -91,5 +108,5 @@ def notify(*notes: str) -> None:
         print(plain(note if len(note) < 2000 else f"{note[:2000]}..."), file=sys.stderr)
 
 
-def show(as_json: bool, data: Callable[[], Any], text: Callable[[], object]) -> None:
+def show(as_json: bool, data: Callable[[], object], text: Callable[[], object]) -> None:
     print(json.dumps(data(), indent=2, allow_nan=False) if as_json else text())

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -12,14 +12,15 @@ from regretless.report.text import Text, number, with_error
 Measure = Literal["regret", "tracking_regret"]
 
 
-def standard_error(values: Floats) -> Any:
+def standard_error(values: Floats) -> Floats | np.float64:
     """Return the standard error of the mean over the first axis; NaN for a single run."""
     if len(values) < 2:
         return np.full(values.shape[1:], math.nan)[()]
-    return values.std(axis=0, ddof=1) / math.sqrt(len(values))
+    deviation: Floats | np.float64 = values.std(axis=0, ddof=1)
+    return deviation / math.sqrt(len(values))
 
 
-def margin(values: Floats) -> Any:
+def margin(values: Floats) -> Floats | np.float64:
     """Return the half-width of the 95% Student interval for the mean."""
     from scipy.special import stdtrit
 
@@ -66,7 +67,8 @@ class Comparison:
         start = f"{ranking[0]} won, with {number(lead.mean(), 3)} less regret than {ranking[1]}"
         if len(lead) == 1:
             return f"{start}. One run cannot tell that from noise."
-        low, high = lead.mean() - margin(lead), lead.mean() + margin(lead)
+        half = float(margin(lead))
+        low, high = lead.mean() - half, lead.mean() + half
         start += f" (95% interval {number(low, 3)} to {number(high, 3)})."
         if self.lead_is_clear():
             return f"{start}\nThe lead exceeds the noise."
@@ -75,7 +77,7 @@ class Comparison:
 
     def summary(self) -> Text:
         def mean(values: Floats) -> str:
-            return with_error(values.mean(), standard_error(values))
+            return with_error(values.mean(), float(standard_error(values)))
 
         drifts = self.drifts()
         header = [

@@ -6,7 +6,8 @@ import io
 import json
 import math
 from collections.abc import Callable, Mapping
-from typing import Any
+
+from matplotlib.figure import Figure
 
 from regretless.base.version import __version__
 from regretless.report import plots
@@ -28,7 +29,7 @@ pre { background: #f5f5f5; padding: .8em; white-space: pre-wrap; overflow-wrap: 
 """
 
 
-def _image(title: str, size: tuple[float, float], draw: Callable[[Any], object]) -> str:
+def _image(title: str, size: tuple[float, float], draw: Callable[[Figure], object]) -> str:
     buffer = io.StringIO()
     with plots.figure(buffer, size) as figure:
         draw(figure)
@@ -70,7 +71,9 @@ def _section(comparison: Comparison) -> str:
     return "".join(pictures)
 
 
-def render(sections: Mapping[str, Comparison], command: str | None, settings: Any) -> str:
+def render(
+    sections: Mapping[str, Comparison], command: str | None, settings: str | Mapping[str, object]
+) -> str:
     body = "".join(
         f"<h2>{html.escape(title)}</h2>" * bool(title) + _section(comparison)
         for title, comparison in sections.items()

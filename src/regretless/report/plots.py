@@ -6,11 +6,12 @@ import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
@@ -55,7 +56,9 @@ def file_format(path: PathLike) -> str:
 
 
 @contextlib.contextmanager
-def figure(target: Any, size: tuple[float, float] = (8.5, 4.8)) -> Iterator[Figure]:
+def figure(
+    target: PathLike | io.StringIO | None, size: tuple[float, float] = (8.5, 4.8)
+) -> Iterator[Figure]:
     """Yield a figure, then write it to a path, or as SVG to a text buffer.
 
     With no target it belongs to pyplot, so that it can be shown.
@@ -71,16 +74,21 @@ def figure(target: Any, size: tuple[float, float] = (8.5, 4.8)) -> Iterator[Figu
         yield drawn
         buffer = target if isinstance(target, io.StringIO) else io.BytesIO()
         drawn.savefig(buffer, format=kind, dpi=120)
-    if isinstance(buffer, io.BytesIO):
+    if isinstance(buffer, io.BytesIO) and not isinstance(target, io.StringIO):
         write_atomically(target, buffer.getvalue())
 
 
-def _styles(names: Sequence[str]) -> dict[str, dict[str, Any]]:
+class _Style(TypedDict):
+    linestyle: str
+    color: str
+
+
+def _styles(names: Sequence[str]) -> dict[str, _Style]:
     looks = itertools.cycle(itertools.product(("-", "--", ":"), _COLOURS))
     return {name: {"linestyle": s, "color": c} for name, (s, c) in zip(names, looks, strict=False)}
 
 
-def _tidy(*axes: Any) -> None:
+def _tidy(*axes: Axis) -> None:
     for axis in axes:
         axis.set_major_formatter(
             FuncFormatter(lambda x, _: f"{x:,.0f}" if abs(x) >= 1000 else f"{x:.4g}")
@@ -113,10 +121,12 @@ def regret_curves(axes: Axes, comparison: Comparison, measure: Measure | None = 
     _tidy(axes.xaxis, axes.yaxis)
 
 
-def panels(drawn: Figure, titles: Sequence[str], columns: int = 2, **options: Any) -> list[Axes]:
+def panels(
+    drawn: Figure, titles: Sequence[str], columns: int = 2, sharey: bool = False
+) -> list[Axes]:
     columns = min(columns, len(titles))
     grid = drawn.subplots(
-        math.ceil(len(titles) / columns), columns, squeeze=False, **options
+        math.ceil(len(titles) / columns), columns, squeeze=False, sharey=sharey
     ).ravel()
     for axes, title in itertools.zip_longest(grid, titles):
         axes.remove() if title is None else axes.set_title(label(title))
@@ -127,7 +137,7 @@ def panel_size(count: int) -> tuple[float, float]:
     return (8.5, 4.8) if count == 1 else (11.5, 4.3 * math.ceil(count / 2))
 
 
-def curve_panels(target: Any, comparisons: Mapping[str, Comparison]) -> None:
+def curve_panels(target: PathLike, comparisons: Mapping[str, Comparison]) -> None:
     with figure(target, panel_size(len(comparisons))) as drawn:
         for axes, comparison in zip(
             panels(drawn, list(comparisons)), comparisons.values(), strict=True

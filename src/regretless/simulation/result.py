@@ -2,6 +2,7 @@
 
 import io
 import json
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -39,7 +40,7 @@ class Result:
     mean_reward: dict[str, Floats]
     shares: dict[str, Floats]
     diagnostics: dict[str, dict[str, Floats]]
-    actions: tuple[Any, ...]
+    actions: tuple[Hashable, ...]
     losses: bool
     settings: dict[str, Any]
 
@@ -112,7 +113,7 @@ class Result:
 
     def to_dict(self) -> dict[str, Any]:
         """Return the means over runs, their standard errors and quantiles, as JSON-ready data."""
-        policies: dict[str, dict[str, Any]] = {name: {} for name in self.curves}
+        policies: dict[str, dict[str, object]] = {name: {} for name in self.curves}
         for measure in ("regret", "tracking_regret", "mean_reward"):
             for name, values in getattr(self, measure).items():
                 error = standard_error(values)

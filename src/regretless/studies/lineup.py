@@ -1,6 +1,6 @@
 """Which policies to compare when the user names none."""
 
-from typing import Any
+from typing import Final
 
 import numpy as np
 
@@ -8,20 +8,21 @@ from regretless import policies as p
 from regretless.base.settings import dashed
 from regretless.models import FiniteClass, Independent, Linear
 from regretless.problems import LinearLosses
+from regretless.problems.problem import Problem
 from regretless.spaces.arms import Arms
 from regretless.spaces.bodies import Body
 from regretless.spaces.paths import Paths
 
 
-def lineup(problem: Any, horizon: int | None) -> tuple[dict[str, Any], list[str]]:
+def lineup(problem: Problem, horizon: int | None) -> tuple[dict[str, p.Policy], list[str]]:
     """Return policies by name, and notes on what they were told."""
     task = problem.instances(horizon or problem.horizon or 1)(np.random.default_rng(0)).task
-    models, chosen, notes = problem.models, list[Any](), list[str]()
+    models, chosen, notes = problem.models, list[p.Policy](), list[str]()
     if isinstance(task.space, Body) or isinstance(problem, LinearLosses):
-        kinds: Any = ("gradient", "projection", None)
+        kinds: Final = ("gradient", "projection", None)
         return {f"scrible({str(kind).lower()})": p.Scrible(kind) for kind in kinds}, notes
     if task.features:
-        named = {"square-cb": p.SquareCB()}
+        named: dict[str, p.Policy] = {"square-cb": p.SquareCB()}
         if isinstance(task.space, Arms):
             linear = {"square-cb": p.SquareCB, "ucb": p.UCB, "thompson": p.Thompson}
             named |= {f"{name}(linear)": rule(Linear()) for name, rule in linear.items()}

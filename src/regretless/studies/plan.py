@@ -39,23 +39,24 @@ class Plan:
     plot_against: str | None
 
 
-def _combinations(grid: dict[str, Any]) -> Iterator[dict[str, Any]]:
+def _combinations(grid: object) -> Iterator[dict[str, Any]]:
     if not isinstance(grid, dict) or not all(isinstance(v, list) and v for v in grid.values()):
         raise ValueError(f"a grid gives each setting a list of values, unlike {grid!r}")
     limits.check(math.prod(map(len, grid.values())), limits.STUDY_CELLS, "cells in a grid")
     return (dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values()))
 
 
-def _titled(name: str, settings: dict[str, Any]) -> str:
+def _titled(name: str, settings: dict[str, object]) -> str:
     return f"{name} [{', '.join(f'{k}={v}' for k, v in settings.items())}]" if settings else name
 
 
-def _entries(study: dict[str, Any], key: str) -> list[tuple[str, dict[str, Any], Call]]:
+def _entries(study: dict[str, object], key: str) -> list[tuple[str, dict[str, object], Call]]:
     """Return each entry's name, grid point and call. It is a string, or a table with `type`."""
-    if not isinstance(study.get(key), list) or not study[key]:
+    items = study.get(key)
+    if not isinstance(items, list) or not items:
         raise ValueError(f'the study needs a list of {key}, as in {key} = ["..."] or [[{key}]]')
     entries = []
-    for item in study[key]:
+    for item in items:
         table = dict(item) if isinstance(item, dict) else {"type": item}
         if not isinstance(table.get("type"), str):
             stray = [name for name in table if name not in ("type", "label", "grid")]

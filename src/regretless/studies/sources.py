@@ -4,13 +4,15 @@ from typing import TYPE_CHECKING, Any
 
 from regretless.base.arrays import Floats
 from regretless.base.files import PathLike
-from regretless.problems import Classification, Table
+from regretless.problems import Classification, Regression, Table
+from regretless.problems.problem import Problem
 
 if TYPE_CHECKING:
+    from regretless.formats.sheet import Sheet
     from regretless.formats.tables import Reading
 
 
-def read(path: PathLike, reading: "Reading | None" = None) -> Any:
+def read(path: PathLike, reading: "Reading | None" = None) -> "Sheet":
     from regretless.formats.tables import read_table  # Polars is slow to import.
 
     return read_table(path, reading)
@@ -23,8 +25,11 @@ def matrix(path: PathLike) -> Floats:
 
 
 def problem(
-    cls: Any, path: PathLike, settings: dict[str, Any], reading: "Reading | None" = None
-) -> tuple[Any, list[str]]:
+    cls: type[Table | Classification | Regression],
+    path: PathLike,
+    settings: dict[str, Any],
+    reading: "Reading | None" = None,
+) -> tuple[Problem, list[str]]:
     """Return a `Table`, `Classification` or `Regression`, and notes on how the file was read.
 
     In `settings`, `labels` or `targets` names a column, and `columns` may list the others.
@@ -33,7 +38,7 @@ def problem(
 
     sheet, settings = read(path, reading), dict(settings)
     wanted = settings.pop("columns", None)
-    if cls is Table:
+    if issubclass(cls, Table):
         names, values = columns.arms(sheet, wanted)
         what = "losses, lower" if settings.get("losses") else "rewards, higher"
         used = f"{len(names)} actions in {len(values):,} rows of {what} being better"

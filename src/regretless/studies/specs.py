@@ -6,12 +6,13 @@ import re
 import warnings
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from types import ModuleType
 
 from regretless import models, policies, problems, spaces
 from regretless.base import limits
 from regretless.base.settings import Settings, dashed, unknown
 from regretless.policies import Policy
+from regretless.problems.problem import Problem
 from regretless.studies import sources
 
 _WORDS = {"true": True, "false": False, "none": None}
@@ -19,9 +20,10 @@ _WORDS = {"true": True, "false": False, "none": None}
 _DASH = re.compile(r"""("[^"]*"|'[^']*')|(?<=[A-Za-z0-9])-(?=[A-Za-z])""")
 #: Stands for the problem's own model class.
 PROBLEM = "problem"
+_FROM_FILE = (problems.Table, problems.Classification, problems.Regression)
 
 
-def catalogue(package: Any) -> dict[str, type[Settings]]:
+def catalogue(package: ModuleType) -> dict[str, type[Settings]]:
     """Return the classes that a package exports, by their names on the command line."""
     exports = [getattr(package, name) for name in package.__all__]
     classes = [c for c in exports if isinstance(c, type) and issubclass(c, Settings)]
@@ -31,8 +33,8 @@ def catalogue(package: Any) -> dict[str, type[Settings]]:
 @dataclass(frozen=True)
 class Call:
     name: str
-    arguments: tuple[Any, ...] = ()
-    keywords: dict[str, Any] = field(default_factory=dict)
+    arguments: tuple[object, ...] = ()
+    keywords: dict[str, object] = field(default_factory=dict)
 
 
 def parse(text: str) -> Call:
@@ -49,7 +51,7 @@ def parse(text: str) -> Call:
     raise ValueError(f"cannot read {text[:200]!r}; write a name, or name(setting=value, ...)")
 
 
-def _value(node: ast.expr, depth: int) -> Any:
+def _value(node: ast.expr, depth: int) -> object:
     limits.check(depth, limits.NESTING, "levels of nesting")
     match node:
         case ast.Constant(value=int() | float() | str() | None as value):
@@ -67,7 +69,7 @@ def _value(node: ast.expr, depth: int) -> Any:
     raise SyntaxError
 
 
-def _find(package: Any, kind: str, name: str) -> type[Settings]:
+def _find(package: ModuleType, kind: str, name: str) -> type[Settings]:
     known = catalogue(package)
     bare = {spelt.replace("-", ""): cls for spelt, cls in known.items()}
     if (key := re.sub("[-_]", "", name.lower())) not in bare:
@@ -75,7 +77,7 @@ def _find(package: Any, kind: str, name: str) -> type[Settings]:
     return bare[key]
 
 
-def _bind(cls: type[Settings], call: Call, extra: tuple[str, ...] = ()) -> dict[str, Any]:
+def _bind(cls: type[Settings], call: Call, extra: tuple[str, ...] = ()) -> dict[str, object]:
     fields = dataclasses.fields(cls)
     order = [item.name for item in fields if not item.kw_only]
     if len(call.arguments) > len(order):
@@ -91,7 +93,7 @@ def _bind(cls: type[Settings], call: Call, extra: tuple[str, ...] = ()) -> dict[
     return bound
 
 
-def _make(cls: type[Settings], bound: dict[str, Any]) -> Any:
+def _make(cls: type[Settings], bound: dict[str, object]) -> Settings:
     needed = [f.name for f in dataclasses.fields(cls) if f.default is dataclasses.MISSING]
     if missing := [name for name in needed if name not in bound]:
         raise ValueError(
@@ -100,7 +102,7 @@ def _make(cls: type[Settings], bound: dict[str, Any]) -> Any:
     return cls(**bound)
 
 
-def _nested(package: Any, kind: str, value: Any, folder: Path) -> Any:
+def _nested(package: ModuleType, kind: str, value: object, folder: Path) -> Settings:
     call = parse(value) if isinstance(value, str) else value
     if not isinstance(call, Call):
         raise ValueError(f"{value!r} is not a {kind}")
@@ -108,15 +110,15 @@ def _nested(package: Any, kind: str, value: Any, folder: Path) -> Any:
     return _make(cls, _with_tables(_bind(cls, call), folder))
 
 
-def _with_tables(bound: dict[str, Any], folder: Path) -> dict[str, Any]:
+def _with_tables(bound: dict[str, object], folder: Path) -> dict[str, object]:
     """Read the settings that are tables given by their file's name."""
     for name in ("table", "means", "curves", "arms", "basis"):
-        if isinstance(bound.get(name), str) and "." in bound[name]:
-            bound[name] = sources.matrix(folder / bound[name])
+        if isinstance(file := bound.get(name), str) and "." in file:
+            bound[name] = sources.matrix(folder / file)
     return bound
 
 
-def build_policy(call: Call, problem: Any, folder: Path = Path()) -> Any:
+def build_policy(call: Call, problem: Problem | None, folder: Path = Path()) -> Policy:
     cls = _find(policies, "policy", call.name)
     bound = _bind(cls, call)
     if bound.get("models") == PROBLEM:
@@ -125,19 +127,23 @@ def build_policy(call: Call, problem: Any, folder: Path = Path()) -> Any:
         bound["models"] = problem.models
     elif bound.get("models") is not None:
         bound["models"] = _nested(models, "model class", bound["models"], folder)
-    return _make(cls, bound)
+    policy = _make(cls, bound)
+    assert isinstance(policy, Policy)
+    return policy
 
 
-def build_problem(call: Call, folder: Path = Path()) -> Any:
+def build_problem(call: Call, folder: Path = Path()) -> Problem:
     """Tables, labelled tables and graphs are given by their file's name."""
     cls = _find(problems, "problem", call.name)
-    from_file = cls in (problems.Table, problems.Classification, problems.Regression)
-    bound = _bind(cls, call, ("columns",) * from_file)
+    bound = _bind(cls, call, ("columns",) * issubclass(cls, _FROM_FILE))
     first = dataclasses.fields(cls)[0].name
-    if from_file and isinstance(bound.get(first), str):
-        return sources.problem(cls, folder / bound.pop(first), bound)[0]
-    if isinstance(bound.get("graph"), str):
-        bound["graph"] = folder / bound["graph"]
+    if issubclass(cls, _FROM_FILE) and isinstance(file := bound.get(first), str):
+        del bound[first]
+        return sources.problem(cls, folder / file, bound)[0]
+    if isinstance(graph := bound.get("graph"), str):
+        bound["graph"] = folder / graph
     if "space" in bound:
         bound["space"] = _nested(spaces, "action space", bound["space"], folder)
-    return _make(cls, _with_tables(bound, folder))
+    problem = _make(cls, _with_tables(bound, folder))
+    assert isinstance(problem, Problem)
+    return problem
