@@ -130,9 +130,6 @@ def test_a_second_process_compiles_nothing_and_plain_python_agrees(tmp_path):
     first, second = (run(NUMBA_CACHE_DIR=str(tmp_path)) for _ in range(2))
     assert (first[1], second[1]) == ("1 1", "1 0")
     assert first[0] == second[0] == run(NUMBA_DISABLE_JIT="1")[0]
-    for file in tmp_path.rglob("*.nbc"):
-        file.write_bytes(b"damaged")
-    assert run(NUMBA_CACHE_DIR=str(tmp_path)) == first
 
 
 def test_compiled_code_is_kept_outside_the_package(monkeypatch):

@@ -7,13 +7,14 @@ import re
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from regretless.base.files import PathLike, write_atomically
+from regretless.base.settings import describe
 from regretless.formats import packing
-from regretless.numerics import cache
+from regretless.numerics import fingerprint
 from regretless.report.comparison import Comparison, margin
 from regretless.simulation import Result
 from regretless.simulation.driver import run_jobs
@@ -23,6 +24,7 @@ from regretless.studies.plan import Cell, Plan, read_study
 
 if TYPE_CHECKING:
     import polars as pl
+    from distributed import Client
 
 
 @dataclass(frozen=True, repr=False)
@@ -68,7 +70,7 @@ class Study:
         if across is None:
             plots.curve_panels(path, self._comparisons())
             return
-        lines: dict[str, dict[str, list[Any]]] = {}
+        lines: dict[str, dict[str, list[tuple[object, float, float, float]]]] = {}
         for cell, result in zip(self.plan.cells, self.cells, strict=True):
             panel, line = (_without(across, title) for title in (cell.scenario, cell.policy))
             regret = result.regret[cell.policy]
@@ -106,8 +108,8 @@ def _without(axis: str, title: str) -> str:
 def _file(folder: Path, cell: Cell) -> Path:
     """Name a cell by all that decides its numbers, this package's code included."""
     settings = cell.job.settings()
-    settings["policies"] = list(settings["policies"].values())
-    key = json.dumps([settings, cache.fingerprint()], sort_keys=True)
+    settings["policies"] = [describe(policy) for policy in cell.job.policies.values()]
+    key = json.dumps([settings, fingerprint.FINGERPRINT], sort_keys=True)
     return folder / f"{hashlib.sha256(key.encode()).hexdigest()[:32]}.cell"
 
 
@@ -128,7 +130,7 @@ def run_study(
     *,
     output: PathLike | None = None,
     workers: int | None = None,
-    executor: Executor | None = None,
+    executor: "Executor | Client | None" = None,
     progress: bool | None = None,
 ) -> Study:
     """Run a study file, write its Parquet table and any plot, and return the results.
@@ -148,15 +150,16 @@ def run_study(
     folder = plan.output.with_suffix(".cells")
     folder.mkdir(parents=True, exist_ok=True)
     files = [_file(folder, cell) for cell in plan.cells]
-    results: list[Any] = list(map(_load, files, plan.cells))
-    missing = [index for index, result in enumerate(results) if result is None]
+    found = map(_load, files, plan.cells) if fingerprint.holds() else []
+    results = {index: result for index, result in enumerate(found) if result is not None}
+    missing = [index for index in range(len(files)) if index not in results]
     jobs = [plan.cells[index].job for index in missing]
     for index, result in zip(missing, run_jobs(jobs, workers, executor, progress), strict=True):
         results[index] = result
-        write_atomically(
-            files[index], packing.pack({k: v for k, v in vars(result).items() if k != "settings"})
-        )
-    study = Study(plan, results, len(results) - len(missing))
+        if fingerprint.holds():  # Asked again, since running may import more.
+            fields = {k: v for k, v in vars(result).items() if k != "settings"}
+            write_atomically(files[index], packing.pack(fields))
+    study = Study(plan, [results[index] for index in sorted(results)], len(files) - len(missing))
     save_frame(study.to_frame(), plan.output)
     if plan.plot is not None:
         study.plot(plan.plot)
