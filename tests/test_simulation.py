@@ -146,7 +146,6 @@ def test_an_adaptive_adversary_sees_the_past():
             lambda: rl.simulate(problems.Table([[1, 2]]), rl.UCB(), runs=0),
             "runs must be at least 1",
         ),
-        (lambda: rl.simulate(problems.Table([[1, 2]]), rl.UCB(), device="cuda"), "no GPU support"),
         (
             lambda: rl.simulate(problems.Table([[1, 2]]), rl.Exp3(tuning="theory")),
             "horizon, reward_range",

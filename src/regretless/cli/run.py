@@ -3,16 +3,19 @@
 import contextlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from regretless.cli import options
 from regretless.cli.options import Json, Report, Workers
 
+if TYPE_CHECKING:
+    from distributed import Client
+
 
 @contextlib.contextmanager
-def _cluster(address: str | None) -> Iterator[Any]:
+def _cluster(address: str | None) -> Iterator["Client | None"]:
     if address is None:
         yield None
         return
@@ -23,7 +26,7 @@ def _cluster(address: str | None) -> Iterator[Any]:
             "--dask needs an extra; in the regretless folder, run: pip install '.[dask]'"
         ) from None
     with Client(address, timeout=10) as client:
-        yield client.get_executor(pure=False)
+        yield client
 
 
 def run(

@@ -6,27 +6,38 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import FIRST_EXCEPTION, CancelledError, Executor, ThreadPoolExecutor, wait
+from concurrent.futures import (
+    FIRST_EXCEPTION,
+    CancelledError,
+    Executor,
+    Future,
+    ThreadPoolExecutor,
+    wait,
+)
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from regretless.base import limits
 from regretless.base.arrays import Ints, as_count, as_range
-from regretless.base.settings import describe, unknown
+from regretless.base.settings import describe
 from regretless.numerics import random
 from regretless.policies.own import as_policy
 from regretless.policies.policy import Policy
 from regretless.problems.own import as_problem
 from regretless.problems.problem import Draw, Instance
+from regretless.simulation import cluster
 from regretless.simulation.block import Block, Plan, compile_for, play_block
 from regretless.simulation.result import Result
 
+if TYPE_CHECKING:
+    from distributed import Client
+
 
 def simulate(
-    problem: Any,
-    policies: Any,
+    problem: object,
+    policies: object,
     horizon: int | None = None,
     runs: int = 20,
     seed: int | None = 0,
@@ -35,8 +46,7 @@ def simulate(
     reward_range: tuple[float, float] | None = None,
     delay: int = 0,
     batch: int = 1,
-    executor: Executor | None = None,
-    device: str = "cpu",
+    executor: "Executor | Client | None" = None,
     progress: bool | None = None,
 ) -> Result:
     """Play each policy on a problem `runs` times, and return their regrets.
@@ -45,13 +55,10 @@ def simulate(
     the length of the problem's data. A reward arrives `delay` rounds late, and rewards are handed
     over only every `batch` rounds. `reward_range` overrides the problem's own.
 
-    Runs are spread over `workers` threads (default: every core), or over an `executor`. Neither
-    changes the numbers. `progress` shows a bar; by default only in a terminal.
+    Runs are spread over `workers` threads (default: every core), or over an `executor`: one from
+    `concurrent.futures`, or a Dask client. Neither changes the numbers, and a worker that runs
+    other code is an error. `progress` shows a bar; by default only in a terminal.
     """
-    if device == "cuda":
-        raise ValueError("this version has no GPU support; leave out device='cuda'")
-    if device != "cpu":
-        raise unknown("device", device, ["cpu"])
     job = prepare(problem, policies, horizon, runs, seed, reward_range, delay, batch)
     return next(run_jobs([job], workers, executor, progress))
 
@@ -67,7 +74,7 @@ class Job:
     draw: Draw
     first: Instance
 
-    def settings(self) -> dict[str, Any]:
+    def settings(self) -> dict[str, object]:
         plan = self.plan
         return {
             "problem": describe(plan.problem),
@@ -88,12 +95,12 @@ class Job:
 
 
 def prepare(
-    problem: Any,
-    policies: Any,
+    problem: object,
+    policies: object,
     horizon: int | None,
     runs: int,
     seed: int | None,
-    reward_range: Any = None,
+    reward_range: object = None,
     delay: int = 0,
     batch: int = 1,
 ) -> Job:
@@ -120,7 +127,7 @@ def prepare(
     return Job(plan, resolved, runs, seed, draw, first)
 
 
-def _named(policies: Any) -> dict[str, Any]:
+def _named(policies: object) -> dict[str, object]:
     if isinstance(policies, Mapping):
         named = {str(name): policy for name, policy in policies.items()}
     else:
@@ -140,12 +147,15 @@ def _checkpoints(horizon: int, runs: int) -> Ints:
 
 
 def run_jobs(
-    jobs: list[Job], workers: int | None, executor: Executor | None, progress: bool | None
+    jobs: list[Job], workers: int | None, executor: object, progress: bool | None
 ) -> Iterator[Result]:
     """Yield each job's result in order, while later jobs keep the workers busy."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     workers = as_count((cores or 1) if workers is None else workers, "workers", 1, 4096)
     total = sum(job.plan.horizon * job.runs * len(job.policies) for job in jobs)
+    # Enough blocks to even out the load, and few enough that each is worth sending.
+    pieces = 1 if workers == 1 and not executor else max(8 * workers, 32 * bool(executor))
+    pieces = -(-pieces // min(len(jobs) or 1, 8))
     stopping = threading.Event()
     with contextlib.ExitStack() as stack:
         show = stack.enter_context(_progress_bar(total, progress))
@@ -155,43 +165,47 @@ def run_jobs(
                 raise CancelledError
             show(rounds)
 
-        pool = executor or stack.enter_context(ThreadPoolExecutor(workers))
-        futures: list[Any] = []
+        if executor is None:
+            executor = stack.enter_context(ThreadPoolExecutor(workers))
+        pool = cluster.as_executor(executor)
+        remote = not isinstance(pool, ThreadPoolExecutor)
+        futures: list[Future[Block]] = []
         stack.callback(lambda: [future.cancel() for future in futures])
         stack.callback(stopping.set)
-        # Enough blocks to even out the load, and few enough that each is worth sending.
-        pieces = 1 if workers == 1 and not executor else max(8 * workers, 32 * bool(executor))
-        pieces = -(-pieces // min(len(jobs) or 1, 8))
-        started: list[tuple[Job, dict[str, list[Any]]]] = []
+        started: list[tuple[Job, dict[str, list[Future[Block]]]]] = []
         for job in jobs:
-            if not executor:
+            if not remote:
                 for policy in job.policies.values():
                     compile_for(job.plan, policy, job.first)
             size = -(-job.runs // pieces)
             blocks = [range(at, min(at + size, job.runs)) for at in range(0, job.runs, size)]
-            local = () if executor else (job.draw, advance)
-            started.append((job, {name: [] for name in job.policies}))
+            started.append((job, {}))
             for name, policy in job.policies.items():
-                for runs in blocks:
-                    future = pool.submit(play_block, job.plan, policy, runs, *local)
-                    futures.append(future)
-                    started[-1][1][name].append(future)
-                    if executor:
+                if remote:
+                    group = cluster.submit(pool, job.plan, policy, blocks)
+                    for future, runs in zip(group, blocks, strict=True):
                         rounds = len(runs) * job.plan.horizon
                         future.add_done_callback(lambda _, rounds=rounds: show(rounds))  # type: ignore[misc]
+                else:
+                    group = [
+                        pool.submit(play_block, job.plan, policy, runs, job.draw, advance)
+                        for runs in blocks
+                    ]
+                futures.extend(group)
+                started[-1][1][name] = group
             while started and all(f.done() for group in started[0][1].values() for f in group):
                 yield _collect(*started.pop(0))
         while started:
             yield _collect(*started.pop(0))
 
 
-def _collect(job: Job, futures: dict[str, list[Any]]) -> Result:
+def _collect(job: Job, futures: dict[str, list[Future[Block]]]) -> Result:
     waiting = {future for group in futures.values() for future in group}
     while waiting:
         # A wait with no timeout cannot be interrupted on Windows.
         done, waiting = wait(waiting, timeout=0.2, return_when=FIRST_EXCEPTION)
         for future in done:
-            future.result()
+            cluster.receive(future)
     return job.result({name: [f.result() for f in group] for name, group in futures.items()})
 
 
