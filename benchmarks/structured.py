@@ -71,7 +71,7 @@ def games_of_a_run(table, options, rounds):
     agent = rl.Agent(rl.E2D(rl.FiniteClass(table, 1), gap=GAP, **options), table.shape[1], seed=0)
     rng, games = np.random.default_rng(0), []
     for _ in range(rounds):
-        decision, game = agent.decide(), agent.learner.desk.state.game
+        decision, game = agent.decide(), agent.learner.state.game
         games.append(
             (
                 float(game.v.gamma),

@@ -12,7 +12,7 @@ import time
 from pathlib import Path
 
 import regretless as rl
-from regretless.live import store
+from regretless.live import replica
 
 
 def work(agent, receipts):
@@ -25,7 +25,7 @@ def work(agent, receipts):
 
 
 def main(folder, kills):
-    store._REPLAY_SECONDS = 0.002  # So that kills land in snapshots too.
+    replica.REPLAY_SECONDS = 0.002  # So that kills land in snapshots too.
     agent, receipts = rl.Agent(rl.UCB(), 3, store=folder / "shared.db"), folder / "receipts"
     agent.learn(agent.decide(), 0)
 
@@ -58,7 +58,7 @@ def main(folder, kills):
     lines = [line.split() for line in receipts.read_text().splitlines()]
     assert len({(kind, id) for kind, id, _ in lines}) == len(lines) > kills
     assert all(float(stored[kind][int(id)]) == float(value) for kind, id, value in lines)
-    model = rl.Agent.open(folder / "shared.db").learner.desk.state.model
+    model = rl.Agent.open(folder / "shared.db").learner.state.model
     assert model.pulls.sum() == len(stored["learnt"])
     assert model.totals.sum() == sum(stored["learnt"].values())
     print(f"{kills} kills, {len(lines):,} acknowledged calls: none lost or counted twice")

@@ -14,9 +14,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import regretless as rl
-from regretless.base import limits
-from regretless.formats import packing
-from regretless.live import memory, store
+from regretless.base import limits, packing
+from regretless.live import replica
+from regretless.storage import event_log
 
 
 @pytest.fixture(params=["memory", "store"])
@@ -45,8 +45,10 @@ def test_repeats_conflicts_and_unknown_ids(make):
     for unknown in (2, -1, "abc", 10**30):
         with pytest.raises(ValueError, match="decision"):
             agent.learn(unknown, 1.0)
-    with pytest.raises(ValueError, match="another agent's"):
+    with pytest.raises(ValueError, match="no decision"):
         agent.learn(rl.Agent(rl.UCB(), ["z"]).decide(), 1.0)
+    with pytest.raises(ValueError, match="another agent's"):
+        agent.learn(rl.Decision(first.id, "z", 1.0), 1.0)
     assert agent.estimates() == before
     assert agent.open_decisions() == [first]
 
@@ -66,24 +68,24 @@ def test_time_outs(make, clock, default):
 
 def test_memory_stays_bounded(monkeypatch):
     monkeypatch.setattr(limits, "OPEN_DECISIONS", 50)
-    monkeypatch.setattr(memory, "WINDOW", 10)
+    monkeypatch.setattr(event_log, "WINDOW", 10)
     agent = rl.Agent(rl.UCB(), 2)
     decisions = [agent.decide() for _ in range(80)]
     assert agent.open_decisions() == decisions[30:]
-    assert agent.learn_many(decisions, [1] * 80) == ["expired"] * 30 + ["learnt"] * 50
-    assert (agent.learn(70, 1), agent.learn(35, 1)) == ("repeated", "expired")
+    assert [agent.learn(d, 1) for d in decisions] == ["expired"] * 30 + ["learnt"] * 50
+    assert [agent.learn(decisions[n].id, 1) for n in (70, 35)] == ["repeated", "expired"]
 
 
 def test_batches_are_all_or_nothing(make):
     agent = make(rl.SquareCB())
     with pytest.raises(TypeError, match="date"):
         agent.decide_many([{"x": 1}, {"x": object()}])
-    decisions = agent.decide_many([{"x": 1}, {"x": 2}])
-    assert [d.id for d in decisions] == [0, 1]
-    for ids, rewards in (([0, 7], [1, 1]), ([0, 0], [1, 2]), ([0, 1], [1, np.nan]), ([0, 1], [1])):
+    a, b = (decision.id for decision in agent.decide_many([{"x": 1}, {"x": 2}]))
+    assert agent.diagnostics()["decisions"] == 2
+    for ids, rewards in (([a, 7], [1, 1]), ([a, a], [1, 2]), ([a, b], [1, np.nan]), ([a, b], [1])):
         with pytest.raises(ValueError):
             agent.learn_many(ids, rewards)
-    assert agent.learn_many([0, 0, 1], [1, 1, 2]) == ["learnt", "repeated", "learnt"]
+    assert agent.learn_many([a, a, b], [1, 1, 2]) == ["learnt", "repeated", "learnt"]
 
 
 def test_removing_an_arm_leaves_the_others_alone(make):
@@ -203,7 +205,7 @@ def test_your_own_policy_is_saved_and_stored(tmp_path):
         rl.Agent.open(tmp_path / "a.db", Counting()),
     ):
         other.learn(late.id, 1)
-        assert other.learner.desk.state.held[0]["wins"].tolist() == [2, 6]
+        assert other.learner.state.held[0]["wins"].tolist() == [2, 6]
 
 
 def saved_bytes():
@@ -251,12 +253,12 @@ def test_a_well_formed_file_with_wrong_content_loads_safely_or_is_refused(place,
 def test_future_versions_are_refused(tmp_path, monkeypatch):
     rl.Agent(rl.UCB(), 2, store=tmp_path / "a.db").close()
     with sqlite3.connect(tmp_path / "a.db") as connection:
-        connection.execute("PRAGMA user_version = 2")
+        connection.execute("PRAGMA user_version = 3")
     with monkeypatch.context() as patch:
-        patch.setattr(packing, "VERSION", 2)
+        patch.setattr(packing, "VERSION", 3)
         rl.Agent(rl.UCB(), 2).save(tmp_path / "a.rl")
     for call, name in ((rl.Agent.open, "a.db"), (rl.Agent.load, "a.rl")):
-        with pytest.raises(ValueError, match="version 2.*upgrade"):
+        with pytest.raises(ValueError, match="version 3.*upgrade"):
             call(tmp_path / name)
 
 
@@ -276,7 +278,7 @@ def test_a_failed_save_keeps_the_old_file(tmp_path, monkeypatch):
 
 
 def test_agents_on_one_store_learn_from_every_reward(tmp_path, monkeypatch):
-    monkeypatch.setattr(store, "_REPLAY_SECONDS", 1e-4)
+    monkeypatch.setattr(replica, "REPLAY_SECONDS", 1e-4)
     agents = [
         rl.Agent(rl.SquareCB(), ["a", "b"], store=tmp_path / "a.db", durable=False)
         for _ in range(2)
@@ -288,8 +290,10 @@ def test_agents_on_one_store_learn_from_every_reward(tmp_path, monkeypatch):
         if t == 90:
             agents[0].add_action("c")
     agents.append(rl.Agent(rl.SquareCB(), ["a", "b", "c"], store=tmp_path / "a.db"))
+    for agent in agents:
+        agent.close()
     with sqlite3.connect(tmp_path / "a.db") as connection:
-        assert connection.execute("UPDATE snapshots SET content = x'00'").rowcount == 1
+        assert connection.execute("UPDATE snapshot_parts SET content = x'00'").rowcount
     agents.append(rl.Agent.open(tmp_path / "a.db"))
     assert all(
         agent.probabilities({"x": 1}) == agents[0].probabilities({"x": 1}) for agent in agents
@@ -330,8 +334,8 @@ def test_other_files_are_left_alone(tmp_path):
 def test_a_full_disk_is_a_clear_error_and_corrupts_nothing(tmp_path):
     agent, learnt = rl.Agent(rl.Exp3(), 2, seed=0, store=tmp_path / "a.db", durable=False), 0
     decisions = agent.decide_many(2000)
-    sql = agent._ledger._sql
-    sql.execute(f"PRAGMA max_page_count = {sql.execute('PRAGMA page_count').fetchone()[0]}")
+    run = agent._ledger.log.database.read
+    run(f"PRAGMA max_page_count = {run('PRAGMA page_count')[0][0]}")
     with pytest.raises(OSError, match="disk is full"):  # noqa: PT012
         for decision in decisions:
             agent.learn(decision, decision.action)

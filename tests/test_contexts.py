@@ -175,7 +175,7 @@ def test_a_column_of_distinct_values_stays_small():
         lambda c, t: int(c["x"] > 0),
         3000,
     )
-    assert agent.learner.task.features <= encoder.OWN_COLUMNS + encoder.HASHED_COLUMNS + 10
+    assert agent.learner.chooser.task.features <= encoder.OWN_COLUMNS + encoder.HASHED_COLUMNS + 10
     assert score > 0.85
 
 
@@ -288,7 +288,8 @@ def test_bad_contexts_are_refused(context, message):
     agent.decide([0.0, 1.0])
     with pytest.raises((ValueError, TypeError), match=message):
         agent.decide(context)
-    assert agent.decide([math.nan, 1]).id == 1
+    agent.decide([math.nan, 1])
+    assert agent.diagnostics()["decisions"] == 2
 
 
 def test_zero_ridge_is_refused():

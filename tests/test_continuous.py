@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 import regretless as rl
 from regretless import problems
 from regretless.models.correlated import spanner
+from regretless.spaces.route_menu import route_menu
 
 
 def train(agent, reward, rounds, contexts=lambda rng: None):
@@ -126,7 +127,7 @@ def test_large_sets_are_explored_through_a_spanner():
     assert features[actions[-100:], 0].mean() > features[:, 0].max() - 0.2
     assert sum(p > 0 for p in agent.probabilities().values()) <= 6
     assert not agent.decide().full_support
-    members = spanner(features, np.zeros(1000), agent.learner.desk.state.model.fit)
+    members = spanner(features, np.zeros(1000), agent.learner.state.model.fit)
     assert np.abs(features @ np.linalg.inv(features[members])).max() <= 2 + 1e-9
 
 
@@ -138,7 +139,7 @@ def test_the_search_finds_the_cheapest_route(seed, directed, acyclic):
         graph.remove_edges_from([(a, b) for a, b in graph.edges if a > b])
     space = rl.Paths(graph, 0, 6)
     costs = rng.uniform(-1 if directed and acyclic else 0, 1, space.dimension)
-    menu = space.menu(2)
+    menu = route_menu(space, 2)
     found = menu.total(menu.offer(costs, 0.0), costs)
     assert found == pytest.approx(
         min(space.locate(path)[1] @ costs for path in nx.all_simple_paths(graph, 0, 6))

@@ -1,22 +1,72 @@
-"""Files that released versions wrote. They must open, and carry on as they would have."""
+"""Files that released versions wrote. They must open whole, and prefer what they preferred.
+
+`samples/write.py` writes them. To try more than are kept here, run it under a release and name
+its folder in REGRETLESS_SAMPLES.
+"""
 
 import json
+import os
 import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
+from samples import write
 
 import regretless as rl
 
-SAMPLES = Path(__file__).parent / "samples"
+SAMPLES = Path(os.environ.get("REGRETLESS_SAMPLES") or Path(__file__).parent / "samples")
+RECORDS = [path for path in sorted(SAMPLES.rglob("*.json")) if len(path.suffixes) == 2]
+FIRST = [path for path in sorted(SAMPLES.rglob("*.json")) if len(path.suffixes) == 1]
 
 
-@pytest.mark.parametrize("record", sorted(SAMPLES.glob("*/*.json")), ids=lambda path: path.stem)
-def test_a_sample_opens_and_carries_on(record, tmp_path):
+def name(path):
+    return f"{path.parent.name}/{path.stem}"
+
+
+def opened(file, policy=None):
+    return (rl.Agent.open if file.suffix == ".db" else rl.Agent.load)(file, policy)
+
+
+def same(found, expected):
+    assert found.keys() == expected.keys()
+    for part, values in expected.items():
+        if part == "probabilities":
+            assert [key for key, _ in found[part]] == [key for key, _ in values]
+            values, found[part] = ([p for _, p in pairs] for pairs in (values, found[part]))
+        np.testing.assert_allclose(found[part], values, atol=1e-6)
+
+
+@pytest.mark.parametrize("record", RECORDS, ids=name)
+def test_a_sample_opens_whole(record, tmp_path):
     expected = json.loads(record.read_text())
-    file = Path(shutil.copy(record.with_name(expected["file"]), tmp_path))
-    agent = rl.Agent.open(file) if file.suffix == ".db" else rl.Agent.load(file)
+    file = Path(shutil.copy(record.with_suffix(""), tmp_path))
+    policy, actions, contextual = write.cases()[file.stem]
+    store = file if file.suffix == ".db" else None
+    if store:  # Reading must not migrate it under its writers.
+        before = file.read_bytes()
+        assert write.logged(store) == expected["contents"]["log"]
+        assert file.read_bytes() == before
+    for _ in range(2):
+        agent = opened(file, policy)
+        assert write.contents(agent, store) == expected["contents"]
+        same(write.opinion(agent, expected["context"]), expected["opinion"])
+        agent.close() if store else agent.save(file)
+
+    assert agent.learn(*expected["rewarded"]) == "repeated"
+    if expected["warm"]:
+        assert agent.warm_start(write.old_log(actions, contextual)) == 0
+    for decision in agent.open_decisions():
+        assert agent.learn(decision.id, write.mean(decision.action, None)) == "learnt"
+    decision = agent.decide(expected["context"])
+    assert agent.learn(decision.id, write.mean(decision.action, None)) == "learnt"
+    assert agent.open_decisions() == []
+
+
+@pytest.mark.parametrize("record", FIRST, ids=name)
+def test_a_sample_carries_on(record, tmp_path):
+    expected = json.loads(record.read_text())
+    agent = opened(Path(shutil.copy(record.with_name(expected["file"]), tmp_path)))
     assert agent.learn(expected["pending"], 0.5) == "learnt"
     found = agent.probabilities(expected["context"])
     np.testing.assert_allclose(list(found.values()), expected["probabilities"], atol=1e-6)

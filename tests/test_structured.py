@@ -113,7 +113,7 @@ def test_e2d_falls_back_on_highs_when_the_solver_cannot_cope(monkeypatch):
         reward = table[0, decision.action] + rng.normal()
         agent.learn(decision, reward)
         errors += (table[:, decision.action] - reward) ** 2
-    assert agent.learner.desk.state.game.v.rescued
+    assert agent.learner.state.game.v.rescued
 
 
 def test_the_class_interval_holds_every_estimate():
@@ -238,9 +238,7 @@ def test_confidence_sets_cover_the_truth():
             seed,
             lambda rng, mean: rng.normal(mean, 0.5),
         )
-        misses += not all(
-            agent.learner.desk.state.model.within_confidence(0) for agent, _, _ in rounds
-        )
+        misses += not all(agent.learner.state.model.within_confidence(0) for agent, _, _ in rounds)
     assert misses <= 0.2 * runs
 
 

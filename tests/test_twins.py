@@ -74,7 +74,7 @@ def test_gaussian_thompson_probabilities_equal_a_quadrature():
 
 
 def iterate(agent):
-    return {name: value.copy() for name, value in statistics(agent.learner.desk.state).items()}
+    return {name: value.copy() for name, value in statistics(agent.learner.state).items()}
 
 
 def mirror_point(state):

@@ -119,6 +119,7 @@ def _search(game: Game, span: float, deadline: float) -> Coefficient:
         for _ in range(100):
             if time.monotonic() > deadline:
                 return max(best, found, key=lambda result: result.lower)
+            assert found.adversary is not None
             before, found = found, _solve_at(game, found.adversary @ table, span)
             if found.lower < before.lower + 1e-7 * span:
                 break

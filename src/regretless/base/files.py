@@ -1,24 +1,47 @@
 """Writing a file so that a crash leaves either the old one or the new one."""
 
+import contextlib
+import functools
 import os
-import shutil
+import stat
+import sys
 import uuid
 from pathlib import Path
 
 PathLike = str | os.PathLike[str]
+#: Opens a file that only its owner can read, if it is new.
+private_opener = functools.partial(os.open, mode=0o600)
 
 
-def write_atomically(path: PathLike, data: bytes) -> None:
-    """Replace a file's content in one step that survives a power cut."""
+def private_mode(mode: int) -> int:
+    """Return the owner's part of a mode that lets anybody read. Any other mode was chosen."""
+    return stat.S_IMODE(mode) & (0o700 if mode & stat.S_IROTH else 0o777)
+
+
+def _sync(descriptor: int) -> None:
+    os.fsync(descriptor)
+    if sys.platform == "darwin":  # There, fsync leaves the data in the drive's cache.
+        import fcntl
+
+        with contextlib.suppress(OSError):  # Network drives lack it.
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+
+
+def write_atomically(path: PathLike, data: bytes, private: bool = False) -> None:
+    """Replace a file's content in one step that survives a power cut.
+
+    `private` is for content that holds users' contexts.
+    """
     target = Path(path).resolve()
     draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
-        with draft.open("xb") as file:
+        with open(draft, "xb", opener=private_opener if private else None) as file:
             if target.exists():
-                shutil.copymode(target, draft)
+                mode = target.stat().st_mode
+                draft.chmod(private_mode(mode) if private else stat.S_IMODE(mode))
             file.write(data)
             file.flush()
-            os.fsync(file.fileno())
+            _sync(file.fileno())
         draft.replace(target)
     except OSError as error:
         raise OSError(error.errno, error.strerror, os.fspath(path)) from None
@@ -27,6 +50,6 @@ def write_atomically(path: PathLike, data: bytes) -> None:
     if os.name == "posix":
         folder = os.open(target.parent, os.O_RDONLY)
         try:
-            os.fsync(folder)
+            _sync(folder)
         finally:
             os.close(folder)

@@ -1,7 +1,7 @@
 """`evaluate` and `inspect`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
@@ -37,22 +37,23 @@ def evaluate(
     reward_range: Range = None,
     format: Annotated[str | None, Option(help="table, store, vw or dsjson.")] = None,
     as_json: Json = False,
-    reading: Any,
+    reading: options.ReadingOptions,
 ) -> None:
     """Estimate how another policy would have done on a log."""
     if sum(choice is not None for choice in (policy, always, agent)) > 1:
         raise ValueError("give only one of --policy, --always and --agent")
 
     import regretless as rl
-    from regretless.formats.database import is_database
+    from regretless.live.agent import view_store
+    from regretless.storage.database import is_database
     from regretless.studies import specs
 
     space = rl.Interval(*interval) if interval else options.listed(actions)
     columns = action, reward, probability, options.listed(context)
     rows = rl.read_log(log, *columns, space, losses, format=format, **reading)
-    target: Any = None
+    target: object = None
     if agent is not None:
-        target = rl.Agent.open(agent) if is_database(agent) else rl.Agent.load(agent)
+        target = view_store(agent) if is_database(agent) else rl.Agent.load(agent)
     elif always is not None:
         target = always if rows.space.size else float(always)
     elif policy is not None or rows.evaluated is None:
@@ -81,7 +82,7 @@ def inspect(
         exporting.export(frame, export)
         options.notify(f"Wrote {len(frame):,} decisions to {export}.")
 
-    def cell(value: Any) -> str:
+    def cell(value: float | None) -> str:
         return "" if value is None else number(value) if isinstance(value, float) else f"{value:,}"
 
     def text() -> Text:

@@ -1,14 +1,15 @@
 """From a raw vector to a model's features: a constant, Gaussian bumps and the scaled vector."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from regretless.base.arrays import Floats, Ints
 from regretless.features.encoder import FLAG
+from regretless.numerics.hooks import checks
 from regretless.numerics.jit import entry, kernels
-from regretless.numerics.state import Scratch, Vars, full, variables, zeros
+from regretless.numerics.state import Scalars, Scratch, full, zeros
 from regretless.numerics.vectors import copy, exp, fill, log, total
 
 CONSTANT, BUMPS, LINEAR = range(3)
@@ -18,6 +19,10 @@ _CLIP = 5.0
 _SEEN_TO_SCALE = 30.0
 _MOST_DIRECTIONS = 32
 _POOL = 1000
+
+
+class _Placed(Scalars):
+    active: int = 0
 
 
 @kernels
@@ -35,7 +40,7 @@ class Basis(NamedTuple):
     tally: Floats
     metric: Floats
     landmarks: Floats
-    v: Vars
+    v: _Placed
     vector: Scratch
     squash: bool
     constant: float
@@ -153,7 +158,7 @@ class Basis(NamedTuple):
         sizes = 1, self.landmarks.shape[1], len(self.centre)
         return np.repeat([CONSTANT, BUMPS, LINEAR], sizes)
 
-    def precision(self) -> Any:
+    def precision(self) -> Floats:
         """Return the weights' prior precision, under which the bumps act as a Gaussian process.
 
         Without bumps it is diagonal, and comes as a vector.
@@ -169,6 +174,9 @@ class Basis(NamedTuple):
         return matrix
 
 
+checks.add(Basis)
+
+
 def start_basis(
     columns: int, bumps: int = 0, squash: bool = False, raw: bool = False, constant: bool = True
 ) -> Basis:
@@ -181,7 +189,7 @@ def start_basis(
         tally=zeros(columns, 3),
         metric=zeros(directions, columns),
         landmarks=zeros(directions, bumps),
-        v=variables(active=0),
+        v=_Placed(),
         vector=zeros(1 + bumps + columns),
         squash=squash,
         constant=float(constant),

@@ -4,7 +4,7 @@ import math
 import numbers
 import struct
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from decimal import Decimal
 from typing import Any
 
@@ -27,19 +27,23 @@ _LARGEST_INT = 2.0**62
 _FLOAT = np.dtype(np.float64)
 
 #: A private, checked copy of a context: None, an array, or a flat dict of numbers and strings.
-Snapshot = Any
+Context = Floats | dict[str, float | str] | None
+
+
+#: A kind, a key or a bucket, and for a category its value.
+Column = Sequence[Any]
 
 
 class Encoder:
-    """Columns are only ever appended, by `admit`. `encode` skips what has no column yet.
+    """Its columns never change: `extended` gives one with more. `encode` skips what has none.
 
     A number whose key is sometimes absent also gets a flag, so that absence can be learnt from.
     """
 
-    def __init__(self, columns: Iterable[Any] = (), length: int = 0) -> None:
+    def __init__(self, columns: Iterable[Column] = (), length: int = 0) -> None:
         #: The length of array contexts, or 0 where contexts are dicts.
         self.length = length
-        self.columns: list[tuple[Any, ...]] = []
+        self.columns: list[Column] = []
         self._numbers: dict[str, int] = {}
         self._categories: dict[str, dict[str, int]] = {}
         self._present: dict[str, int] = {}
@@ -48,8 +52,8 @@ class Encoder:
         self._blank: list[float] = []
         # While all columns are numbers, a dict with exactly these keys needs no lookups.
         self._plain: tuple[str, ...] | None = None
-        self._pack: Any = None
-        # Known from the first decision, before anything is admitted. Dicts have the length -1.
+        self._pack: Callable[..., None]
+        # Known from the first decision, before there are columns. Dicts have the length -1.
         self._expected, self._shape = length, (length or -1,)
         for column in columns:
             self._add(*column)
@@ -59,7 +63,7 @@ class Encoder:
     def width(self) -> int:
         return self.length or len(self.columns)
 
-    def snapshot(self, context: Any) -> Snapshot:
+    def snapshot(self, context: Any) -> Context:
         """Check a context and copy it, so that the caller may reuse theirs."""
         if type(context) is not dict:
             if context is None:
@@ -81,24 +85,33 @@ class Encoder:
                     return context.copy()
             except (TypeError, OverflowError):
                 pass  # Not all numbers this time.
-        flat: dict[str, Any] = {}
+        flat: dict[str, float | str] = {}
         _flatten(context, "", flat, 0)
         limits.check(len(flat), limits.FEATURES, "features")
         if flat and (length := self.length or self._expected) > 0:
             raise ValueError(f"contexts so far were arrays of {length} numbers, not dicts")
         return flat or None
 
-    def snapshots(self, contexts: Any) -> list[Snapshot]:
+    def snapshots(self, contexts: Any) -> list[Context]:
         """Check a batch, whose contexts must also agree with each other."""
         copies = [self.snapshot(context) for context in as_rows(contexts)]
-        if len({np.shape(copy) for copy in copies if copy is not None}) > 1:
+        if (
+            len(
+                {
+                    () if isinstance(copy, dict) else copy.shape
+                    for copy in copies
+                    if copy is not None
+                }
+            )
+            > 1
+        ):
             raise ValueError("contexts must all be dicts, or all be arrays of one length")
         return copies
 
-    def expect(self, context: Snapshot) -> None:
+    def expect(self, context: Floats | dict[str, float | str]) -> None:
         """Refuse from now on contexts of another form than this one's."""
-        self._expected = -1 if type(context) is dict else len(context)
-        self._shape = (self._expected,)
+        length = -1 if type(context) is dict else len(context)
+        self._expected, self._shape = length, (length,)
 
     def _array(self, context: Any) -> Floats | None:
         if getattr(context, "shape", None) == self._shape and context.dtype is _FLOAT:
@@ -126,41 +139,46 @@ class Encoder:
             raise ValueError(f"a context must be finite (NaN means missing), unlike {array}")
         return array
 
-    def admit(self, context: Snapshot) -> None:
-        """Give columns to whatever is new in a context."""
-        context = {} if context is None and self.columns else context
-        if type(context) is not dict:
-            if context is not None and not self.width:
-                self.length = len(context)
-                self.expect(context)
-            return
+    def extended(self, context: Context) -> "Encoder":
+        """Return an encoder with columns for whatever is new in a context: this one, if nothing."""
+        if isinstance(context, np.ndarray):
+            return self if self.width else Encoder((), len(context))
+        new = self._new_columns(context)
+        return Encoder([*self.columns, *new]) if new else self
+
+    def width_with(self, context: Context) -> int:
+        """Return the width that `extended` would have."""
+        if isinstance(context, np.ndarray):
+            return self.width or len(context)
+        return self.width + len(self._new_columns(context))
+
+    def _new_columns(self, context: dict[str, float | str] | None) -> list[Column]:
         if self.length:
-            return
-        first = not self.columns
-        for key, value in context.items():
-            room = len(self.columns) < OWN_COLUMNS
+            return []
+        new: list[Column] = []
+        first, hashed = not self.columns, bool(self._hashed)
+        for key, value in (context or {}).items():
+            width = len(self.columns) + len(new)
             if type(value) is str:
                 known = self._categories.get(key, {})
                 if value in known:
                     continue
-                if room and len(known) < OWN_CATEGORIES:
-                    self._add(_CATEGORY, key, value)
+                if width < OWN_COLUMNS and len(known) < OWN_CATEGORIES:
+                    new.append((_CATEGORY, key, value))
                     continue
             elif key in self._numbers:
                 continue
-            elif room or (first and len(self.columns) < limits.FEATURES - HASHED_COLUMNS):
-                self._add(_NUMBER, key)
-                if not first:
-                    self._add(_PRESENT, key)
+            elif width < (limits.FEATURES - HASHED_COLUMNS if first else OWN_COLUMNS):
+                new += [(_NUMBER, key)] if first else [(_NUMBER, key), (_PRESENT, key)]
                 continue
-            if not self._hashed:
-                for bucket in range(HASHED_COLUMNS):
-                    self._add(_HASHED, bucket)
-        for key in self._unflagged(context):
-            self._add(_MISSING, key)
-        self._settle()
+            if not hashed:
+                new += [(_HASHED, bucket) for bucket in range(HASHED_COLUMNS)]
+                hashed = True
+        if len(self.columns) + len(new) < OWN_COLUMNS:
+            new += [(_MISSING, key) for key in self._unflagged(context or {})]
+        return new
 
-    def _unflagged(self, context: dict[str, Any]) -> list[str]:
+    def _unflagged(self, context: dict[str, float | str]) -> list[str]:
         """Return the numbers that are absent for the first time."""
         if len(self.columns) >= OWN_COLUMNS:
             return []
@@ -181,16 +199,15 @@ class Encoder:
                 _HASHED: self._hashed,
             }
             tables[kind][key] = column
-        self._plain = None
 
     def _settle(self) -> None:
-        if self._plain is None and 0 < len(self._numbers) == len(self.columns):
+        if 0 < len(self._numbers) == len(self.columns):
             self._plain = tuple(self._numbers)
             self._pack = struct.Struct(f"{len(self._plain)}d").pack_into
 
-    def encode(self, context: Snapshot, out: Floats) -> bool:
-        """Write a context into `out`. Return False if `admit` might add a column for it."""
-        if type(context) is not dict:
+    def encode(self, context: Context, out: Floats) -> bool:
+        """Write a context into `out`. Return False if `extended` might add a column for it."""
+        if not isinstance(context, dict):
             if context is not None and len(context) == len(out) == self.length:
                 out[:] = context
                 return True
@@ -208,7 +225,7 @@ class Encoder:
         numbers_, categories = self._numbers, self._categories
         complete, found = True, 0
         for key, value in context.items():
-            if type(value) is str:
+            if isinstance(value, str):
                 column = categories[key].get(value) if key in categories else None
                 if column is not None:
                     row[column] = FLAG
@@ -237,7 +254,7 @@ def _storable(text: str) -> str:
     return text.encode(errors="replace").decode()
 
 
-def _flatten(context: Any, prefix: str, flat: dict[str, Any], depth: int) -> None:
+def _flatten(context: Any, prefix: str, flat: dict[str, float | str], depth: int) -> None:
     if depth > limits.NESTING:
         limits.check(depth, limits.NESTING, "levels of nesting in a context")
     for key, value in context.items():
@@ -299,7 +316,7 @@ def encode_table(table: Any) -> Floats:
     contexts = []
     for context in as_rows(table):
         contexts.append(encoder.snapshot(context))
-        encoder.admit(contexts[-1])
+        encoder = encoder.extended(contexts[-1])
     limits.check(len(contexts) * encoder.width, limits.TABLE_CELLS, "cells of features")
     matrix = np.empty((len(contexts), encoder.width))
     for context, row in zip(contexts, matrix, strict=True):

@@ -1,35 +1,39 @@
 """A store's log as a table, which can be written to a file and read back."""
 
+import contextlib
 import dataclasses
 import io
-import sqlite3
-import time
-from typing import Any
 
 import msgspec
 import numpy as np
 import polars as pl
 
 from regretless.base import limits
+from regretless.base.arrays import Bools, Floats, Ints
 from regretless.base.files import PathLike, write_atomically
-from regretless.formats import database, packing
+from regretless.base.packing import Content
 from regretless.formats.log import Log, check_rows
 from regretless.formats.sheet import Sheet
-from regretless.formats.store import read_allowed, read_context, to_json
 from regretless.formats.tables import suffix
-from regretless.spaces.arms import Arms, as_name
+from regretless.spaces.arms import Arms, Finite, as_name
 from regretless.spaces.box import Box, Interval
+from regretless.spaces.space import Space
+from regretless.storage.cells import read_allowed, read_context, to_json
+from regretless.storage.database import Database
+from regretless.storage.records import DEFAULT, EXPIRY, REWARD, TimeOut
+from regretless.storage.sqlite import SqliteLog
 
 #: The column that marks a table as ours. It names the agent that made the decisions.
 MARK = "regretless_agent"
 _STATUS = {
     None: "open",
-    database.REWARD: "rewarded",
-    database.EXPIRY: "expired",
-    database.DEFAULT: "defaulted",
+    REWARD: "rewarded",
+    EXPIRY: "expired",
+    DEFAULT: "defaulted",
 }
-_SCHEMA: dict[str, Any] = {
+_SCHEMA: dict[str, type[pl.DataType]] = {
     "id": pl.Int64,
+    "number": pl.Int64,
     "time": pl.Float64,
     "action": pl.String,
     "probability": pl.Float64,
@@ -38,22 +42,20 @@ _SCHEMA: dict[str, Any] = {
     "full_support": pl.Int64,
     "allowed": pl.String,
     "context": pl.String,
+    "seen": pl.Int64,
 }
 # A spreadsheet would run or trim text that starts or ends like this.
 _UNSAFE = r"^[=+\-@'\s]|\s$|^$"
 
 
-def _offers(connection: sqlite3.Connection, names: list[Any]) -> list[tuple[int, list[Any]]]:
-    """Return each decision id from which a new list of actions held, with that list."""
-    offers = [(0, names)]
-    query = "SELECT change FROM events WHERE decision IS NULL ORDER BY seq"
-    for (content,) in connection.execute(query):
-        change = packing.from_bytes(content)
+def _offers(changes: list[tuple[int, Content]], names: list[object]) -> dict[int, list[object]]:
+    """Return each list of actions, by the position from which it held."""
+    offers = {0: names}
+    for position, change in changes:
         if "add" in change:
-            offers.append((change["after"], [*offers[-1][1], as_name(change["add"])]))
+            offers[position] = names = [*names, as_name(change["add"])]
         elif "remove" in change:
-            gone = as_name(change["remove"])
-            offers.append((change["after"], [name for name in offers[-1][1] if name != gone]))
+            offers[position] = names = [n for n in names if n != as_name(change["remove"])]
     return offers
 
 
@@ -62,46 +64,41 @@ def store_frame(path: PathLike) -> pl.DataFrame:
 
     `about` is set in the first row alone. It gives the actions, and whether `reward` holds losses.
     """
-    query = """SELECT id, time, action, probability, reward, kind, full_support, allowed, context
-        FROM decisions LEFT JOIN events ON decision = id ORDER BY id"""
-    with database.reading(path) as connection:
-        content = connection.execute("SELECT content FROM settings").fetchone()[0]
-        settings = packing.unpack(content, f"the settings in {path}")
-        space, cursor, pieces = settings["actions"], connection.execute(query), []
-        while rows := cursor.fetchmany(100_000):
-            pieces.append(pl.DataFrame(rows, _SCHEMA, orient="row"))
-        frame = pl.concat(pieces) if pieces else pl.DataFrame(schema=_SCHEMA)
-        default = settings["default_reward"]
-        about: dict[str, Any] = {"losses": settings["losses"], "default_reward": default}
-        if settings["timeout"]:  # An agent records time-outs only when it is next called.
-            late = pl.col("status").is_null() & (
-                pl.col("time") <= time.time() - settings["timeout"]
-            )
-            frame = frame.with_columns(
-                reward=pl.when(late).then(default).otherwise("reward"),
-                status=pl.when(late)
-                .then(database.EXPIRY if default is None else database.DEFAULT)
-                .otherwise("status"),
-            )
-        if "names" in space:
-            offers = _offers(connection, list(Arms(space["names"]).actions))
-            about["actions"] = list(dict.fromkeys(name for _, names in offers for name in names))
-            if len(offers) > 1:
-                era = np.searchsorted([first for first, _ in offers], frame["id"], side="right") - 1
-                lists = pl.Series([to_json(names) for _, names in offers]).gather(era)
-                frame = frame.with_columns(pl.col("allowed").fill_null(lists))
-        elif "low" in space and settings["policy"]["type"] != "Scrible":
-            about["bounds"] = [space["low"], space["high"]]
-    return frame.with_columns(
-        pl.col("status").replace_strict(_STATUS, return_dtype=pl.String),
-        pl.col("full_support").cast(pl.Boolean),
-        pl.from_epoch((pl.col("time") * 1e6).cast(pl.Int64), "us").dt.replace_time_zone("UTC"),
-        pl.lit(settings["name"]).alias(MARK),
-        pl.when(pl.int_range(pl.len()) == 0).then(pl.lit(to_json(about))).alias("about"),
+    with contextlib.closing(SqliteLog(Database(path, writable=False))) as log:
+        settings, changes = log.about()[0], log.changes()
+        pieces = [pl.DataFrame(rows, _SCHEMA, orient="row") for rows in log.table()]
+    frame = pl.concat(pieces) if pieces else pl.DataFrame(schema=_SCHEMA)
+    space, time_out = settings["actions"], TimeOut(settings["timeout"], settings["default_reward"])
+    about: Content = {"losses": settings["losses"], "default_reward": time_out.reward}
+    # An agent records time-outs only when it is next called.
+    late = pl.col("status").is_null() & (pl.col("time") <= time_out.cutoff())
+    frame = frame.with_columns(
+        reward=pl.when(late).then(time_out.reward).otherwise("reward"),
+        status=pl.when(late).then(time_out.kind).otherwise("status"),
+    )
+    if "names" in space:
+        offers = _offers(changes, list(Arms(space["names"]).actions))
+        about["actions"] = list(dict.fromkeys(name for names in offers.values() for name in names))
+        if len(offers) > 1:
+            era = np.searchsorted(list(offers), frame["seen"], side="right") - 1
+            lists = pl.Series(map(to_json, offers.values())).gather(era)
+            frame = frame.with_columns(pl.col("allowed").fill_null(lists))
+    elif "low" in space and settings["policy"]["type"] != "Scrible":
+        about["bounds"] = [space["low"], space["high"]]
+    return (
+        frame.drop("seen")
+        .select(pl.exclude("number"), "number")
+        .with_columns(
+            pl.col("status").replace_strict(_STATUS, return_dtype=pl.String),
+            pl.col("full_support").cast(pl.Boolean),
+            pl.from_epoch((pl.col("time") * 1e6).cast(pl.Int64), "us").dt.replace_time_zone("UTC"),
+            pl.lit(settings["name"]).alias(MARK),
+            pl.when(pl.int_range(pl.len()) == 0).then(pl.lit(to_json(about))).alias("about"),
+        )
     )
 
 
-def _spelt(action: Any) -> str:
+def _spelt(action: object) -> str:
     return action if isinstance(action, str) else to_json(action)
 
 
@@ -123,7 +120,7 @@ def export(frame: pl.DataFrame, path: PathLike) -> None:
         frame.with_columns(action=plain).write_ndjson(buffer)
     else:
         raise ValueError(f"export to a .csv, .parquet or .jsonl file, not {path}")
-    write_atomically(path, buffer.getvalue())
+    write_atomically(path, buffer.getvalue(), private=True)
 
 
 def store_log(path: PathLike) -> Log:
@@ -131,7 +128,7 @@ def store_log(path: PathLike) -> Log:
     if frame.is_empty():
         raise ValueError(f"{path} has no decisions yet")
     return own_log(
-        Sheet(str(path), frame, frame["id"].to_numpy(), ".", typed=True), from_store=True
+        Sheet(str(path), frame, frame["number"].to_numpy(), ".", typed=True), from_store=True
     )
 
 
@@ -151,7 +148,7 @@ def _finished(sheet: Sheet, default: float | None) -> tuple[Sheet, tuple[str, ..
     return kept, (note,) * (not known.all())
 
 
-def _actions(sheet: Sheet, about: dict[str, Any], from_store: bool) -> tuple[Any, Any]:
+def _actions(sheet: Sheet, about: Content, from_store: bool) -> tuple[Space, Floats | Ints]:
     """Return the space, and each row's arm or point."""
     cells = sheet.frame["action"].cast(pl.String)
     if isinstance(about.get("bounds", [None])[0], float):
@@ -171,8 +168,8 @@ def _actions(sheet: Sheet, about: dict[str, Any], from_store: bool) -> tuple[Any
     return space, cells.replace_strict(arms, return_dtype=pl.Int64).to_numpy()
 
 
-def _allowed(cells: pl.Series, space: Any) -> Any:
-    if cells.null_count() == len(cells):
+def _allowed(cells: pl.Series, space: Space) -> Bools | None:
+    if cells.null_count() == len(cells) or not isinstance(space, Finite):
         return None
     limits.check(len(cells) * space.size, 8 * limits.TABLE_CELLS, "rows times actions")
     lists = {text: place for place, text in enumerate(cells.unique())}
@@ -202,6 +199,7 @@ def own_log(sheet: Sheet, from_store: bool = False) -> Log:
         sheet.numbers(["full_support"])[:, 0] > 0,
         origins=frame[MARK].cast(pl.String).to_numpy(),
         ids=sheet.numbers(["id"])[:, 0].astype(np.int64),
+        numbers=sheet.numbers(["number" if "number" in frame else "id"])[:, 0].astype(np.int64),
         notes=notes,
     )
     return check_rows(log, sheet.place)

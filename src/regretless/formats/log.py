@@ -24,8 +24,9 @@ class Log:
     higher-is-better: a log of `losses` has had its sign changed. `contexts` is a data frame, a
     list or None. `allowed` marks each row's allowed actions, and `full_support` whether all of
     them had a chance; None means that the format does not say. `weights` undoes subsampling.
-    `origins` and `ids` name the agent and the decision, and `evaluated` holds the arms that a VW
-    `--eval` file asks about. Rows that are not `teachable` must not be learnt from.
+    `origins` and `ids` name the agent and the decision, `numbers` counts its decisions, and
+    `evaluated` holds the arms that a VW `--eval` file asks about. Rows that are not `teachable`
+    must not be learnt from.
     """
 
     space: Space
@@ -40,6 +41,7 @@ class Log:
     teachable: Bools | None = None
     origins: NDArray[np.str_ | np.object_] | None = None
     ids: Ints | None = None
+    numbers: Ints | None = None
     evaluated: Ints | None = None
     notes: tuple[str, ...] = ()
 

@@ -7,13 +7,16 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from regretless.base.arrays import Floats, Ints
 from regretless.base.settings import unknown
-from regretless.formats import database, export, vw
+from regretless.formats import export, vw
 from regretless.formats.log import Log, check_rows
 from regretless.formats.sheet import Sheet
 from regretless.formats.tables import Reading, read_table, read_text, suffix
 from regretless.spaces.arms import Arms, Finite, as_space
 from regretless.spaces.box import Box
+from regretless.spaces.space import Space
+from regretless.storage.database import is_database
 
 _FORMATS = ("table", "store", "vw", "dsjson")
 _TABLES = (".csv", ".tsv", ".parquet", ".pq", ".xlsx", ".xlsm", ".xls", ".ods")
@@ -25,7 +28,7 @@ def read_log(
     reward: str | None = None,
     probability: str | None = None,
     context: Any = None,
-    actions: Any = None,
+    actions: object = None,
     losses: bool = False,
     *,
     format: str | None = None,
@@ -89,11 +92,11 @@ def _as_stored(log: Log, losses: bool) -> Log:
     return log
 
 
-def _format(source: Any, reading: Reading, names_columns: bool) -> str:
+def _format(source: object, reading: Reading, names_columns: bool) -> str:
     if not isinstance(source, str | os.PathLike) or suffix(source) in _TABLES:
         return "table"
     Path(source).stat()
-    if database.is_database(source):
+    if is_database(source):
         return "store"
     first = read_text(source, reading.encoding, 2**20).lstrip().partition("\n")[0]
     if names_columns:
@@ -103,7 +106,7 @@ def _format(source: Any, reading: Reading, names_columns: bool) -> str:
     return "vw" if "|" in first else "table"
 
 
-def _actions(sheet: Sheet, columns: list[str], space: Any) -> tuple[Any, Any]:
+def _actions(sheet: Sheet, columns: list[str], space: Space | None) -> tuple[Space, Floats | Ints]:
     if isinstance(space, Box):
         points = sheet.numbers(columns)
         if points.shape[1] != space.dimension:

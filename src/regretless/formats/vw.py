@@ -214,6 +214,8 @@ def _gather(found: list[_Row | None], name: str, space: Space | None) -> Log:
             raise ValueError(
                 f"{name} has continuous actions; give their range as actions=rl.Interval(low, high)"
             )
+    elif space is not None and not space.size:
+        raise ValueError(f"{name} has a list of actions, not actions in {space}")
     else:
         space = _name_actions(rows, space)
     taken = []

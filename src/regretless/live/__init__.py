@@ -1,6 +1,6 @@
 """The live driver."""
 
 from regretless.live.agent import Agent
-from regretless.live.decision import Decision
+from regretless.storage.records import Decision
 
 __all__ = ["Agent", "Decision"]

@@ -6,10 +6,9 @@ import msgspec
 import polars as pl
 
 from regretless.base.files import PathLike
-from regretless.formats import database
-from regretless.formats.store import to_json
+from regretless.live.agent import view_store
 from regretless.live.saving import NeedsPolicy
-from regretless.live.store import catch_up, load_learner
+from regretless.storage.cells import to_json
 
 _INTERVAL_BINS = 10
 
@@ -19,14 +18,10 @@ def inspect_store(path: PathLike, frame: pl.DataFrame) -> dict[str, Any]:
     about = msgspec.json.decode(frame["about"][0]) if len(frame) else {}
     policy, chances = "your own code, which cannot be loaded from here", {}
     try:
-        with database.reading(path) as connection:
-            learner, seq, _ = load_learner(connection, path, None)
-            catch_up(connection, learner, seq)
-        policy = repr(learner.policy)
-        if learner.space.size:
-            learner.pose(None, None)
-            labelled = learner.labelled(learner.chances(len(frame), False), False)
-            chances = {to_json(name): chance for name, chance in labelled.items()}
+        with view_store(path) as agent:
+            policy = repr(agent.policy)
+            if isinstance(agent.actions, list):
+                chances = {to_json(name): chance for name, chance in agent.probabilities().items()}
     except NeedsPolicy:
         pass
     action = pl.col("action")

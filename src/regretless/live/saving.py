@@ -1,113 +1,198 @@
-"""A learner as plain data: its settings, and its statistics by name."""
+"""Settings, learners and whole agents as plain data."""
 
 import contextlib
 import dataclasses
 from collections.abc import Iterator
-from typing import Any
 
+import msgspec
 import numpy as np
 
-from regretless.base import limits
-from regretless.base.settings import decode, encode
+from regretless.base import limits, packing
+from regretless.base.packing import Content
+from regretless.base.settings import (
+    MODULE,
+    REGISTRY,
+    USERS_CLASSES,
+    encode,
+    is_ours,
+    members,
+    parameters,
+)
 from regretless.features.encoder import Encoder
+from regretless.live import statistics
+from regretless.live.chooser import Chooser
+from regretless.live.handover import Handover
 from regretless.live.learner import Learner
+from regretless.live.runner import Runner
 from regretless.live.setup import Setup
-from regretless.numerics.state import parts, statistics
+from regretless.models.regressor import is_regressor
 from regretless.policies.own import as_policy
 from regretless.policies.policy import Policy
+from regretless.spaces.arms import as_name
+from regretless.spaces.space import Space
+from regretless.storage.event_log import Tally
+from regretless.storage.migrations import format_1
+from regretless.storage.migrations.revisions import LaterRevision, revisions_of, upgraded
+from regretless.storage.records import Decision, Entry
 
 
 class NeedsPolicy(ValueError):
     """The saved agent ran a user's own code, which no file holds."""
 
 
-def _parameters(item: Any) -> dict[str, Any]:
-    """Return the plain settings of a scikit-learn or River regressor."""
-    found: Any = getattr(item, "get_params", getattr(item, "_get_params", dict))()
-    return {k: repr(v) for k, v in found.items() if isinstance(v, str | int | float | None)}
-
-
-def _export_object(item: Any) -> Any:
+def _export_object(item: object) -> object:
     if isinstance(item, np.ndarray):
         return item
-    return {"own": type(item).__qualname__, "parameters": _parameters(item)}
-
-
-def export_settings(value: Any) -> Any:
-    return encode(value, _export_object)
-
-
-def import_settings(data: Any, policy: Any) -> Any:
-    """Invert `export_settings`. A user's own objects are taken from `policy`."""
-    supplied: dict[str, Any] = {}
-    if policy is not None:
-        encode(as_policy(policy), lambda item: supplied.setdefault(type(item).__qualname__, item))
-
-    def own(item: dict[str, Any]) -> Any:
-        name = item.get("own") or item["type"]
-        if name not in supplied:
-            raise NeedsPolicy(
-                f"this agent uses your own {name}, and saved files hold no code; "
-                "pass the policy that it was created with as policy="
-            )
-        for key, value in _parameters(supplied[name]).items():
-            if (stored := item.get("parameters", {}).get(key, value)) != value:
-                raise NeedsPolicy(f"this agent's {name} has {key}={stored}, not {value}")
-        return supplied[name]
-
-    return decode(data, own)
-
-
-def export_learner(learner: Learner) -> dict[str, Any]:
-    state = learner.desk.state
+    # A policy's own attributes may have moved since it was made, so only a regressor's are held to.
     return {
-        "policy": export_settings(learner.policy),
-        "actions": export_settings(learner.space),
-        "features": learner.task.features,
-        "columns": learner.encoder.columns,
-        "length": learner.encoder.length,
-        "rewards": learner.rewards,
-        "imported": learner.imported,
-        "seen": learner.seen,
-        # Arrays sized for the future end in zeros, which need not be kept.
-        "statistics": {name: _trimmed(array) for name, array in statistics(state).items()},
-        "own": [part.export() for part in parts(state) if hasattr(part, "export")],
+        "own": type(item).__qualname__,
+        "parameters": (is_regressor(item) and parameters(item)) or {},
     }
 
 
-def _trimmed(array: Any) -> Any:
-    flat = array.ravel()
-    used = flat[::-1] != 0
-    return flat[: len(flat) - used.argmax()] if used.any() else flat[:0]
+def export_settings(value: object) -> Content:
+    content = encode(value, _export_object)
+    assert isinstance(content, dict)
+    return content
 
 
-def import_learner(data: dict[str, Any], setup: Setup, policy: Any) -> Learner:
+def _missing(name: str) -> NeedsPolicy:
+    return NeedsPolicy(
+        f"this agent uses your own {name}, and saved files hold no code; "
+        "pass the policy that it was created with as policy="
+    )
+
+
+def _own_object(data: Content, supplied: list[object]) -> object:
+    for item in supplied:
+        if type(item).__qualname__ == data["own"] and not is_ours(type(item)):
+            for key, value in parameters(item).items():
+                if (stored := data["parameters"].get(key, value)) != value:
+                    raise NeedsPolicy(f"this agent's {data['own']} has {key}={stored}, not {value}")
+            return item
+    raise _missing(data["own"])
+
+
+def _named_class(name: str, module: str | None, supplied: list[object]) -> type:
+    """With no module it is ours. With an empty one, the file did not say whose."""
+    if module is not None:
+        for cls in map(type, supplied):
+            if cls.__name__ == name and cls in USERS_CLASSES.get(name, {}).values():
+                return cls
+    if not module and name in REGISTRY:
+        return REGISTRY[name]
+    defined = {} if module is None else USERS_CLASSES.get(name, {})
+    if module in defined or len(defined) == 1:
+        return defined.get(module or "") or next(iter(defined.values()))
+    raise _missing(name)
+
+
+def import_settings(content: Content, policy: object) -> object:
+    """Invert `export_settings`. A user's own objects are taken from `policy`."""
+    supplied = [] if policy is None else list(members(as_policy(policy)))
+
+    def decode(data: object) -> object:
+        if isinstance(data, list):
+            return tuple(map(decode, data))
+        if not isinstance(data, dict):
+            return data
+        if "type" not in data:
+            return _own_object(data, supplied)
+        fields = {name: decode(item) for name, item in data.items() if name not in ("type", MODULE)}
+        return _named_class(data["type"], data.get(MODULE), supplied)(**fields)
+
+    return decode(content)
+
+
+def import_setup(content: Content, policy: object, name: str) -> Setup:
+    with refusing_damage(name):
+        setup = import_settings(content, policy)
+        if not isinstance(setup, Setup):
+            raise ValueError("it holds no settings")
+        return setup
+
+
+def export_learner(learner: Learner) -> Content:
+    """A refit in hand is waited for, and saved beside the fit that it will replace."""
+    chooser, handover, successor = learner.chooser, learner.handover, learner.successor()
+    waiting = None
+    if handover is not None and successor is not None:
+        waiting = statistics.export(successor.state) | {"install": handover.install}
+    return statistics.export(learner.state) | {
+        "revisions": revisions_of(chooser.policy),
+        "policy": export_settings(chooser.policy),
+        "actions": export_settings(chooser.space),
+        "features": chooser.task.features,
+        "columns": chooser.encoder.columns,
+        "length": chooser.encoder.length,
+        "position": learner.position,
+        "rewards": learner.rewards,
+        "imported": learner.imported,
+        "receipts": learner.receipts,
+        "successor": waiting,
+    }
+
+
+def import_learner(data: Content, setup: Setup, supplied: object) -> Learner:
+    policy, space = (
+        import_settings(data["policy"], supplied),
+        import_settings(data["actions"], None),
+    )
+    if not isinstance(policy, Policy) or not isinstance(space, Space):
+        raise ValueError("it holds no policy, or no actions")
+    data = upgraded(data, revisions_of(policy))
     limits.check(data["features"], 2 * limits.FEATURES, "features")
-    space = import_settings(data["actions"], None)
     task = dataclasses.replace(setup.task(), space=space, features=int(data["features"]))
-    resolved = import_settings(data["policy"], policy)
-    if not isinstance(resolved, Policy):
-        raise ValueError("it holds no policy")
-    learner = Learner(setup, task, resolved)
-    learner.encoder = Encoder(data["columns"], int(data["length"]))
-    learner.rewards, learner.imported = int(data["rewards"]), int(data["imported"])
-    learner.seen = list(data["seen"])
-    state = learner.desk.state
-    for name, array in statistics(state).items():
-        saved = data["statistics"][name]
-        if saved.dtype != array.dtype or saved.size > array.size:
-            raise ValueError(f"its {name} does not fit its settings")
-        flat = array.reshape(-1)
-        flat[: saved.size] = saved
-        if flat[saved.size :].any():  # Writing zeros over zeros would claim untouched memory.
-            flat[saved.size :] = 0
-    keepers = [part for part in parts(state) if hasattr(part, "restore")]
-    for part, content in zip(keepers, data["own"], strict=True):
-        part.restore(content)
-    sound = all(part.is_sound() for part in parts(state) if hasattr(part, "is_sound"))
-    if not sound or learner.encoder.width > task.features:
-        raise ValueError("its statistics contradict each other")
+    runner, encoder = (
+        Runner(policy, task, setup.keys()),
+        Encoder(data["columns"], int(data["length"])),
+    )
+    if encoder.width > task.features:
+        raise ValueError("it has more columns than features")
+    statistics.restore(runner.state, data)
+    learner = Learner(Chooser(setup, runner, encoder))
+    learner.position, learner.rewards = int(data["position"]), int(data["rewards"])
+    learner.imported = learner.imported_before = int(data["imported"])
+    learner.receipts = list(data["receipts"])
+    if data["successor"] is not None:
+        successor = Runner(policy, task, runner.keys)
+        statistics.restore(successor.state, data["successor"])
+        learner.handover = Handover(int(data["successor"]["install"]), lambda _: successor)
+        learner.handover.prepare()
     return learner
+
+
+def export_agent(learner: Learner, tally: Tally) -> bytes:
+    opened = [
+        [msgspec.structs.astuple(entry.decision), *msgspec.structs.astuple(entry)[1:]]
+        for entry in tally.open
+    ]
+    settings = export_settings(learner.chooser.setup)
+    content = {"settings": settings, "learner": export_learner(learner), "open": opened}
+    return packing.pack(tally._asdict() | content)
+
+
+def import_agent(data: bytes, name: str, policy: object) -> tuple[Learner, Tally]:
+    content = packing.unpack(data, name)
+    with refusing_damage(name):
+        if packing.version(data) == 1:
+            content = format_1.agent(content)
+        setup = import_setup(content["settings"], policy, name)
+        learner = import_learner(content["learner"] | {"position": 0}, setup, policy)
+        opened = []
+        for (id, action, *facts, allowed), number, context, ticket, time in content["open"]:
+            chance, measure, support = facts
+            names = None if allowed is None else tuple(map(as_name, allowed))
+            decision = Decision(int(id), as_name(action), chance, measure, support, names)
+            opened.append(Entry(decision, int(number), context, bytes(ticket), float(time)))
+        counts = [int(content[count]) for count in ("decisions", "counted", "forgotten")]
+        limits.check(max(map(abs, counts)), limits.HORIZON, "decisions")
+        older, recent = map(dict, content["recent"])
+        return learner, Tally(abs(counts[0]), counts[1], counts[2], opened, [older, recent])
+
+
+class _Damaged(ValueError):
+    pass
 
 
 @contextlib.contextmanager
@@ -115,7 +200,7 @@ def refusing_damage(name: object) -> Iterator[None]:
     """Turn any fault in the structure of saved data into one clear error."""
     try:
         yield
-    except NeedsPolicy:
+    except (NeedsPolicy, LaterRevision, _Damaged):
         raise
     except (
         ValueError,
@@ -126,4 +211,4 @@ def refusing_damage(name: object) -> Iterator[None]:
         RecursionError,
         NotImplementedError,
     ) as error:
-        raise ValueError(f"{name} is damaged: {type(error).__name__}: {error}") from error
+        raise _Damaged(f"{name} is damaged: {type(error).__name__}: {error}") from error

@@ -1,12 +1,16 @@
 """An agent's settings, which never change."""
 
 import uuid
-from typing import Any
+from typing import cast
+
+import numpy as np
+from numpy.typing import NDArray
 
 from regretless.base.arrays import as_floats, as_range
-from regretless.base.settings import Fraction, Positive, Settings, describe
+from regretless.base.settings import Checked, Fraction, Positive, Settings, describe
 from regretless.numerics import random
 from regretless.policies.own import as_policy
+from regretless.policies.policy import Policy
 from regretless.spaces.arms import as_space
 from regretless.spaces.space import Space, Task
 
@@ -14,23 +18,23 @@ from regretless.spaces.space import Space, Task
 class Setup(Settings):
     """`actions` is the space at the start. `key` and `name` are drawn once, and then saved."""
 
-    policy: Any
-    actions: Any
-    seed: Any = None
-    reward_range: Any = None
+    policy: Checked[Policy]
+    actions: Checked[Space]
+    seed: Checked[int | str | None] = None
+    reward_range: Checked[tuple[float, float] | None] = None
     losses: bool = False
     floor: Fraction = 0.0
     timeout: Positive | None = None
     default_reward: float | None = None
-    key: Any = None
-    name: Any = None
+    key: Checked[int] = 0
+    name: str = ""
 
     def check(self) -> None:
         self._set("policy", as_policy(self.policy))
         self._set("actions", as_space(self.actions))
         self._set("reward_range", as_range(self.reward_range))
-        if self.key is None:
-            self._set("key", random.root(self.seed))
+        if not self.name:
+            self._set("key", random.root(cast(int | None, self.seed)))
             self._set("seed", None if self.seed is None else str(int(self.seed)))
             self._set("name", uuid.uuid4().hex)
         if self.default_reward is not None:
@@ -45,6 +49,11 @@ class Setup(Settings):
 
     def task(self) -> Task:
         return Task(self.actions, 0, self.reward_range, self.losses)
+
+    def keys(self) -> NDArray[np.uint64]:
+        """Return the keys of the agent's random streams, by purpose."""
+        purposes = range(random.FLOOR + 1)
+        return np.array([random.stream(self.key, 0, purpose) for purpose in purposes], np.uint64)
 
     def check_floor(self, space: Space) -> None:
         if self.floor and not space.size:

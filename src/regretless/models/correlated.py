@@ -1,52 +1,47 @@
 """What models share whose actions' rewards are correlated, through one vector of weights."""
 
 import math
-from typing import Any
 
 import numpy as np
 
 from regretless.base.arrays import Floats, Ints
 from regretless.models.fit import Fit
-from regretless.models.model import Model
 from regretless.numerics import ridge
 from regretless.numerics.jit import kernel
 from regretless.numerics.random import split
-from regretless.numerics.vectors import copy, fill, share_among_best
+from regretless.numerics.state import Scalars
+from regretless.numerics.vectors import copy
 from regretless.spaces.space import Turn
 
 
 @kernel
-def draw_thetas(model: Any, turn: Turn, count: int, with_mean: bool) -> Floats:
-    """Return draws from the posterior, after its mean if asked for."""
-    thetas: Floats = model.thetas[:count]
-    for row in range(count):
-        copy(thetas[row], model.fit.weights[0])
+def draw_thetas(fit: Fit, turn: Turn, thetas: Floats, with_mean: bool) -> Floats:
+    """Fill rows with draws from the posterior, after its mean if asked for."""
+    for row in range(len(thetas)):
+        copy(thetas[row], fit.weights[0])
     key = split(turn.key, -4)
-    ridge.perturb(model.fit.factor[0], model.fit.noise(), key, thetas[int(with_mean) :])
+    ridge.perturb(fit.factor[0], fit.noise(), key, thetas[int(with_mean) :])
     return thetas
 
 
-class Correlated(Model):
-    rivals: Floats
+class Spanning(Scalars):
+    """The count of rewards after which the spanner is renewed."""
 
-    def draw_rivals(self, turn: Turn, count: int, with_mean: bool) -> Floats:
-        """Return the menu's rewards under each of `draw_thetas`, in the first rows of `rivals`."""
-        raise NotImplementedError
+    spanner_due: float = 0.0
 
-    def sample(self, turn: Turn) -> Floats:
-        scores: Floats = self.draw_rivals(turn, 1, False)[0]
-        return scores
 
-    def odds(self, turn: Turn, out: Floats) -> None:
-        """Return the chances given a batch of draws, of which `sample` is one picked at random.
+@kernel
+def spanner_is_due(v: Spanning, fit: Fit) -> bool:
+    return fit.scale.v.count > v.spanner_due
 
-        The unconditional chances have no closed form, and an estimate of them would not be the
-        chance with which anything was drawn.
-        """
-        rivals = self.draw_rivals(turn, len(self.rivals), False)
-        fill(out, 0.0)
-        for row in range(len(rivals)):
-            share_among_best(turn.bar(rivals[row]), 1.0 / len(rivals), out)
+
+def postpone_spanner(v: Spanning, fit: Fit) -> None:
+    if spanner_is_due(v, fit):
+        v.spanner_due = 1.25 * fit.scale.v.count + 4
+
+
+def spanner_seconds(rows: int, columns: int) -> float:
+    return 1e-3 + rows * columns * (2e-8 + 1e-9 * min(rows, columns))
 
 
 def spanner(features: Floats, scores: Floats, fit: Fit) -> Ints:

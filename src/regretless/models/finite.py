@@ -3,18 +3,26 @@
 import functools
 import math
 from dataclasses import KW_ONLY
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from regretless.base import limits
-from regretless.base.arrays import Floats, Ints, as_floats
+from regretless.base.arrays import ArraySetting, Floats, Ints, as_floats
 from regretless.base.settings import Positive
-from regretless.models.model import Model, ModelClass, Use
-from regretless.numerics.jit import kernels_like
+from regretless.models.model import (
+    Counts,
+    OffersBounds,
+    OffersEstimates,
+    OffersSamples,
+    Request,
+    predicts,
+)
+from regretless.numerics.hooks import checks, in_range
+from regretless.numerics.jit import kernels
 from regretless.numerics.random import split
 from regretless.numerics.scale import Scale, start_scale
-from regretless.numerics.state import Fixed, Scratch, Vars, variables, within, zeros
+from regretless.numerics.state import Fixed, Scalars, Scratch, Unsaved, zeros
 from regretless.numerics.vectors import (
     add_scaled,
     copy,
@@ -26,13 +34,14 @@ from regretless.numerics.vectors import (
     total,
 )
 from regretless.spaces.cells import grid_menu
+from regretless.spaces.menu import Grid
 from regretless.spaces.space import Task, Turn
 
 # Averages skip a model whose log weight is this far outside the confidence set.
 _NEGLIGIBLE = 6.0
 
 
-class FiniteClass(ModelClass):
+class FiniteClass(OffersEstimates, OffersBounds, OffersSamples):
     """A table of possible mean rewards: a row for each model, a column for each action.
 
     On an `Interval` the columns are equal cells from low to high. `sigma` is the noise's standard
@@ -40,7 +49,7 @@ class FiniteClass(ModelClass):
     `oracle` is exponential weights, or the aggregating algorithm, which needs bounded rewards.
     """
 
-    table: Any
+    table: ArraySetting
     sigma: Positive | None = None
     _: KW_ONLY
     oracle: Literal["exponential-weights", "aggregating"] = "exponential-weights"
@@ -50,17 +59,17 @@ class FiniteClass(ModelClass):
         limits.check(len(self.table), limits.MODELS, "models")
 
     @functools.cached_property
-    def _layouts(self) -> dict[float, tuple[Any, ...]]:
+    def _layouts(self) -> dict[float, tuple[Floats, Floats, Floats, Ints]]:
         return {}
 
-    def layout(self, sign: float) -> tuple[Any, ...]:
+    def layout(self, sign: float) -> tuple[Floats, Floats, Floats, Ints]:
         """Return the table as rewards, transposed, and each row's best value and best arm."""
         if sign not in self._layouts:
             table = self.table if sign > 0 else -self.table
             self._layouts[sign] = table, table.T.copy(), table.max(axis=1), table.argmax(axis=1)
         return self._layouts[sign]
 
-    def start(self, task: Task, use: Use) -> Any:
+    def estimates(self, task: Task, request: Request) -> "Posterior":
         models, arms = self.table.shape
         menu = grid_menu(task.space, arms)
         if len(menu.volumes) != arms:
@@ -76,9 +85,9 @@ class FiniteClass(ModelClass):
             raise ValueError("the aggregating oracle needs a reward_range")
         # The rates 2 and 1/2 on [0, 1] of the regret bounds, written as variances.
         variance = span**2 / 4 if aggregates else 0.0
-        if use.theory and not aggregates:
+        if request.theory and not aggregates:
             variance = (self.sigma or span) ** 2
-        radius = math.log(models / use.delta) * (use.exploration or 1.0)
+        radius = math.log(models / request.delta) * request.width
         model = Posterior(
             table,
             transposed,
@@ -87,9 +96,7 @@ class FiniteClass(ModelClass):
             errors=zeros(models),
             weights=zeros(models),
             alive=np.arange(models),
-            v=variables(
-                alive=models, variance=variance or (self.sigma or span / 2) ** 2, least=0.0
-            ),
+            v=_Weighting(alive=models, variance=variance or (self.sigma or span / 2) ** 2),
             # The table gives the scale, so no reward is taken for a spike.
             scale=start_scale((low, low + span)),
             menu=menu,
@@ -98,21 +105,29 @@ class FiniteClass(ModelClass):
             fixed_variance=variance,
             stated=(self.sigma or 0.0) ** 2,
             radius=radius,
-            fixed_radius=8 * radius * span**2 if use.theory else 0.0,
+            fixed_radius=8 * radius * span**2 if request.theory else 0.0,
             usual_span=8.0 * float(np.median(np.ptp(table, axis=1))) or math.inf,
             aggregates=aggregates,
         )
         model.weights[:] = 1 / models
         return model
 
+    bounds = samples = estimates
+
     def samples_every_arm(self, task: Task) -> bool:
         return False
 
-    def estimation_error(self, task: Task, horizon: int, delta: float) -> float:
-        return 2 * math.log(len(self.table) / delta)
+    def estimation_error(self, task: Task, request: Request) -> float:
+        return 2 * math.log(len(self.table) / request.delta)
 
 
-@kernels_like(Model)
+class _Weighting(Scalars):
+    alive: int
+    variance: float
+    least: float = 0.0
+
+
+@kernels
 class Posterior(NamedTuple):
     """Each model's summed squared error, and the weights of the `v.alive` models in `alive`.
 
@@ -122,13 +137,13 @@ class Posterior(NamedTuple):
     table: Fixed
     transposed: Fixed
     best: Fixed
-    best_arms: Fixed
+    best_arms: Unsaved[Ints]
     errors: Floats
     weights: Floats
     alive: Ints
-    v: Vars
+    v: _Weighting
     scale: Scale
-    menu: Any
+    menu: Grid
     scores: Scratch
     spare: Scratch
     fixed_variance: float
@@ -161,7 +176,9 @@ class Posterior(NamedTuple):
         return scores
 
     def is_sound(self) -> bool:
-        return within(len(self.errors), self.alive, self.v.alive - 1) and bool(self.v.variance > 0)
+        return in_range(len(self.errors), self.alive, self.v.alive - 1) and bool(
+            self.v.variance > 0
+        )
 
     def within_confidence(self, model: int) -> bool:
         radius = self.fixed_radius or 2.0 * self.v.variance * self.radius
@@ -199,8 +216,11 @@ class Posterior(NamedTuple):
             copy(self.scores, self.table[self.alive[i]])
             share_among_best(turn.bar(self.scores), self.weights[i], out)
 
-    def greed(self, arms: int) -> float:
-        return 2.0 * math.sqrt(arms * (self.scale.v.count + 1.0) / self.v.variance)
+    def noise(self) -> float:
+        return math.sqrt(self.v.variance)
+
+    def counts(self) -> Counts:
+        return Counts()
 
     def update(self, turn: Turn, arm: int, reward: float) -> bool:
         v, errors, means = self.v, self.errors, self.transposed[self.menu.entry(turn, arm)]
@@ -226,3 +246,7 @@ class Posterior(NamedTuple):
         v.alive = alive
         multiply(self.weights[:alive], 1.0 / total(self.weights[:alive]))
         return False
+
+
+checks.add(Posterior)
+predicts.add(Posterior)

@@ -1,22 +1,38 @@
 """Bayesian regression with a link: exact online steps, and refits that learn the prior."""
 
 import math
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from regretless.base import limits
 from regretless.base.arrays import Floats, Ints
-from regretless.models.model import Use
+from regretless.models.model import Request
 from regretless.numerics import ridge
 from regretless.numerics.jit import kernels
 from regretless.numerics.scale import Scale
-from regretless.numerics.state import PerArm, Scratch, Vars, full, variables, view, zeros
+from regretless.numerics.state import Array, PerArm, Scalars, Scratch, full, view, zeros
 from regretless.numerics.vectors import add_scaled, dot, logistic
 from regretless.spaces.space import Task
 
 # Keeps a confident mistake from being ignored.
 _LEAST_CURVATURE = 0.005
+
+
+@dataclass(frozen=True)
+class Form:
+    """A regression's settings. `raw` takes features and rewards as they come."""
+
+    ridge: float | None
+    sigma: float | None
+    half_life: float | None
+    landmarks: int = 0
+    raw: bool = False
+    intercept: bool = True
+    logistic: bool = False
+    shrinks: bool = False
+    basis: Floats | None = None
 
 
 class Prior(NamedTuple):
@@ -27,8 +43,18 @@ class Prior(NamedTuple):
 
     precision: Floats
     groups: Ints
-    least: Any = 1e-3
-    most: Any = 1e6
+    least: Floats
+    most: float = 1e6
+
+
+class _Summary(Scalars):
+    low: float
+    high: float
+    centred: int
+    offset: float = 0.0
+    squares: float = 0.0
+    rounds: float = 0.0
+    guess: float = 0.0
 
 
 @kernels
@@ -46,14 +72,14 @@ class Fit(NamedTuple):
     log_volume: PerArm
     ceiling: Floats
     strengths: Floats
-    v: Vars
+    v: _Summary
     scale: Scale
     gain: Scratch
     logistic: bool
     ridge: float
     sigma: float
     forgetting: float
-    exploration: float
+    width_factor: float
     confidence: float
 
     def predict(self, block: int, x: Floats) -> float:
@@ -79,11 +105,11 @@ class Fit(NamedTuple):
     def radius(self, block: int) -> float:
         """Return the confidence width for a unit variance. The theory takes |weights| <= range."""
         if self.confidence == 0.0:
-            return self.exploration * 2.0 * self.noise()
+            return self.width_factor * 2.0 * self.noise()
         unit = 1.0 if self.logistic else self.scale.width()
         sigma = 1.0 if self.logistic else self.sigma or unit / 2.0
         width = sigma * math.sqrt(self.log_volume[block] + self.confidence)
-        return self.exploration * (width + math.sqrt(self.ridge) * unit)
+        return self.width_factor * (width + math.sqrt(self.ridge) * unit)
 
     def to_rewards(self, scores: Floats) -> Floats:
         if self.logistic:
@@ -131,9 +157,16 @@ class Fit(NamedTuple):
 
     # The rest runs in Python.
 
-    def learnt(self) -> tuple[Any, ...]:
+    def learnt(self) -> tuple[Array, ...]:
         """Return the arrays that a refit writes."""
         return self.weights, self.factor, self.ceiling, self.strengths, view(self.v)
+
+    def seconds(self, rows: int, passes: int) -> float:
+        """Return about how long so many passes of `refit` take on one core."""
+        blocks, size = self.weights.shape
+        solves = min(blocks, rows) + 1
+        each = rows * size * (1e-8 + 4e-11 * size) + solves * size**2 * (6e-9 + 2e-11 * size)
+        return float(1e-3 + passes * each)
 
     def refit(
         self,
@@ -156,7 +189,7 @@ class Fit(NamedTuple):
         if v.centred:
             # Each arm counts alike, or the offset would sit at the favourite's mean.
             base = np.mean([np.average(rewards[rows], weights=importance[rows]) for rows in groups])
-            v.offset = base
+            v.offset = float(base)
             if self.logistic:
                 share = ((base - v.low) / (v.high - v.low) * rounds + 0.5) / (rounds + 1)
                 v.offset = math.log(share / (1 - share))
@@ -192,7 +225,7 @@ class Fit(NamedTuple):
                 weights, upper, log_det = _solve(
                     (x.T @ x if gram is None else gram) + matrix, moment
                 )
-                residual -= weights @ moment
+                residual -= float(weights @ moment)
                 if last:
                     self.weights[block], self.factor[block] = weights, _pack(upper)
                     volume += log_det - blank
@@ -234,12 +267,9 @@ def _pack(upper: Floats) -> Floats:
     return packed
 
 
-def start_fit(
-    task: Task, use: Use, settings: Any, blocks: int, size: int, groups: int, centred: bool = True
-) -> Fit:
-    """`settings` is the model class, which has `ridge`, `sigma`, `half_life` and perhaps `link`."""
-    low, high = task.bounds or ((-1.0, 0.0) if task.losses else (0.0, 1.0))
-    penalty = settings.ridge or (1.0 if use.theory else 0.0)
+def start_fit(task: Task, request: Request, form: Form, blocks: int, size: int, groups: int) -> Fit:
+    low, high = task.ends
+    penalty = form.ridge or (1.0 if request.theory else 0.0)
     limits.check(
         4 * blocks * size * (size + 3), limits.STATE_BYTES, "bytes for these features and arms"
     )
@@ -250,17 +280,15 @@ def start_fit(
         log_volume=zeros(blocks),
         ceiling=full(size, 1 / (penalty or 1.0)),
         strengths=full(groups, 1.0),
-        v=variables(
-            offset=0.0, squares=0.0, rounds=0.0, guess=0.0, low=low, high=high, centred=int(centred)
-        ),
+        v=_Summary(low=low, high=high, centred=not form.raw),
         scale=task.scale(),
         gain=zeros(size),
-        logistic=getattr(settings, "link", None) == "logistic",
+        logistic=form.logistic,
         ridge=penalty,
-        sigma=settings.sigma or 0.0,
-        forgetting=math.log(2) / (settings.half_life or math.inf),
-        exploration=use.exploration or 1.0,
-        confidence=2 * math.log(1 / use.delta) if use.theory else 0.0,
+        sigma=form.sigma or 0.0,
+        forgetting=math.log(2) / (form.half_life or math.inf),
+        width_factor=request.width,
+        confidence=2 * math.log(1 / request.delta) if request.theory else 0.0,
     )
     fit.factor[:, ridge.diagonal(size)] = fit.ceiling
     return fit

@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from regretless.base.arrays import Floats, Ints
+from regretless.numerics.hooks import adopts, rearranges
 from regretless.numerics.jit import kernels
 from regretless.numerics.scale import Scale
-from regretless.numerics.state import Vars, variables, zeros
+from regretless.numerics.state import Scalars, zeros
 from regretless.numerics.vectors import copy
 from regretless.spaces.space import Task, Turn
 
@@ -18,6 +19,11 @@ class Rows(NamedTuple):
     arms: Ints
     rewards: Floats
     weights: Floats
+
+
+class _Schedule(Scalars):
+    rows: int = 0
+    due: int = 4
 
 
 @kernels
@@ -32,7 +38,7 @@ class History(NamedTuple):
     points: Floats
     arms: Ints
     rewards: Floats
-    v: Vars
+    v: _Schedule
     growth: float
     half_life: float
 
@@ -41,41 +47,54 @@ class History(NamedTuple):
 
     def append(self, turn: Turn, arm: int, reward: float) -> bool:
         """Keep a round, and return whether a refit is due."""
-        if not self.is_open():
-            return False
-        row = self.v.rows
-        copy(self.contexts[row], turn.context)
-        copy(self.points[row], turn.point)
-        self.arms[row], self.rewards[row] = arm, reward
-        self.v.rows += 1
+        if self.is_open():
+            row = self.v.rows
+            copy(self.contexts[row], turn.context)
+            copy(self.points[row], turn.point)
+            self.arms[row], self.rewards[row] = arm, reward
+            self.v.rows += 1
         return self.is_due()
 
     def is_due(self) -> bool:
         return bool(self.v.rows >= self.v.due)
 
+    # The rest runs in Python.
+
+    def columns(self) -> tuple[Floats, Floats, Ints, Floats]:
+        return self.contexts, self.points, self.arms, self.rewards
+
+    def copy_rows(self, source: "History", stale: int) -> None:
+        """Take the first `v.rows` rows from another history, in place of so many `stale` ones."""
+        count = max(self.v.rows, 0)
+        for mine, theirs in zip(self.columns(), source.columns(), strict=True):
+            mine[:count], mine[count : max(stale, 0)] = theirs[:count], 0
+
     def take(self, scale: Scale) -> Rows:
-        """Return the rows for a refit, and schedule the next one. Runs in Python."""
+        """Return the rows for a refit, and schedule the next one."""
         count = int(self.v.rows)
-        stored = self.contexts, self.points, self.arms, self.rewards
-        # A reward outside the window is a spike that came too early to be recognised.
-        usual = (self.rewards[:count] >= scale.v.low) & (self.rewards[:count] <= scale.v.high)
-        kept = np.flatnonzero((self.arms[:count] >= 0) & usual)
+        kept = np.flatnonzero((self.arms[:count] >= 0) & scale.holds(self.rewards[:count]))
         weights = 0.5 ** np.minimum((count - 1 - kept) / self.half_life, 200)
-        rows = Rows._make([*(array[kept] for array in stored), weights])
+        rows = Rows._make([*(array[kept] for array in self.columns()), weights])
+        self.postpone()
+        return rows
+
+    def postpone(self) -> None:
+        count = int(self.v.rows)
+        if not self.is_due():
+            return
         if count == len(self.arms):
             left = count // 2 if self.half_life < count else 0
-            for array in stored:
+            for array in self.columns():
                 array[:left], array[left:] = array[count - left :], 0
             self.v.rows = left or -1
         step = max(4, min((self.growth - 1) * count, max(4 * self.half_life, 1000)))
         due = self.v.rows + step
         self.v.due = int(due) if 1.2 * due < len(self.arms) else len(self.arms)
-        return rows
 
     def adopt(self, old: "History") -> None:
         self.contexts[: max(self.v.rows, 0), old.contexts.shape[1] :] = np.nan
-        if self.v.due > len(self.arms) and not self.is_open():
-            self.v.rows = -1
+        if max(self.v.due, self.v.rows) > len(self.arms) and not self.is_open():
+            self.v.rows = -1  # Wide contexts have less room, and there are too many rows for it.
         self.v.due = min(self.v.due, len(self.arms))
 
     def rearrange(self, kept: Ints) -> None:
@@ -83,6 +102,10 @@ class History(NamedTuple):
         moves = np.full(max(arms.max(initial=0), kept.max()) + 2, -1)
         moves[kept[kept >= 0]] = np.flatnonzero(kept >= 0)
         arms[:] = moves[arms]
+
+
+adopts.add(History)
+rearranges.add(History)
 
 
 def start_history(task: Task, rows: int, size: int, half_life: float | None) -> History:
@@ -93,7 +116,7 @@ def start_history(task: Task, rows: int, size: int, half_life: float | None) -> 
         zeros(rows, task.space.dimension),
         zeros(rows, dtype=np.int64),
         zeros(rows),
-        variables(rows=0, due=4),
+        _Schedule(),
         growth=1.6 if size <= 500 else 4.0,
         half_life=half_life or np.inf,
     )

@@ -1,17 +1,28 @@
 """Arms that say nothing about each other."""
 
 import math
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from regretless.base.arrays import Floats
-from regretless.models.model import Model, ModelClass, Use
+from regretless.models.model import (
+    Counts,
+    Doubt,
+    OffersBounds,
+    OffersRivals,
+    OffersSamples,
+    Request,
+    gives_errors,
+    predicts,
+)
 from regretless.numerics import winners
-from regretless.numerics.jit import kernels_like
+from regretless.numerics.hooks import checks
+from regretless.numerics.jit import kernels
 from regretless.numerics.random import gamma, gamma_step, normal, split, uniform
 from regretless.numerics.scale import Scale
-from regretless.numerics.state import PerArm, Scratch, Vars, full, variables, zeros
+from regretless.numerics.state import PerArm, Scalars, Scratch, Unsaved, full, zeros
 from regretless.numerics.vectors import copy, larger
 from regretless.spaces.cells import grid_menu
+from regretless.spaces.menu import Grid
 from regretless.spaces.space import Task, Turn
 
 # How many poor rewards in a row may still be put down to bad luck.
@@ -20,7 +31,7 @@ _UNLUCKY = 4.0
 _UNTRIED = 1e200
 
 
-class Independent(ModelClass):
+class Independent(OffersRivals, OffersBounds, OffersSamples):
     """Every arm has a mean of its own. Contexts are ignored.
 
     `posterior` matters to Thompson sampling. "auto" is Beta while every reward is 0 or 1 (or an
@@ -30,14 +41,17 @@ class Independent(ModelClass):
 
     posterior: Literal["auto", "beta", "gaussian"] = "auto"
 
-    def start(self, task: Task, use: Use) -> Any:
-        means = start_means(task, 1.0 if use.exploration is None else use.exploration)
-        if use.rule != "Thompson":
-            return means
-        flips = self.posterior == "beta" or (use.theory and self.posterior == "auto")
+    def estimates(self, task: Task, request: Request) -> "ArmMeans":
+        return start_means(task, request.width, grid_menu(task.space))
+
+    bounds = estimates
+
+    def samples(self, task: Task, request: Request) -> "ArmPosteriors":
+        means = self.estimates(task, request)
+        flips = self.posterior == "beta" or (request.theory and self.posterior == "auto")
         if flips and task.bounds is None:
             raise ValueError("a Beta posterior needs a reward_range")
-        low, high = task.bounds or ((-1.0, 0.0) if task.losses else (0.0, 1.0))
+        low, high = task.ends
         arms = len(means.pulls)
         return ArmPosteriors(
             means,
@@ -47,18 +61,19 @@ class Independent(ModelClass):
             failures=full(arms, 1.0),
             success_steps=full(arms, gamma_step(1.0)),
             failure_steps=full(arms, gamma_step(1.0)),
-            v=variables(binary=int(self.posterior != "gaussian")),
+            v=_Family(binary=self.posterior != "gaussian"),
             work=zeros(winners.ROWS + 1, arms),
             low=low,
             high=high,
             flips=flips,
+            doubt=request.doubt,
         )
 
-    def estimation_error(self, task: Task, horizon: int, delta: float) -> float:
-        return len(grid_menu(task.space).volumes) * math.log(horizon + 1)
+    def estimation_error(self, task: Task, request: Request) -> float:
+        return len(grid_menu(task.space).volumes) * math.log((request.horizon or 1) + 1)
 
 
-@kernels_like(Model)
+@kernels
 class ArmMeans(NamedTuple):
     """Each arm's mean, and what its standard error is made from.
 
@@ -73,12 +88,13 @@ class ArmMeans(NamedTuple):
     inverse_roots: PerArm
     doubt: PerArm
     scale: Scale
-    menu: Any
+    menu: Grid
     scores: Scratch
-    exploration: float
+    work: Scratch
+    width_factor: float
 
     def estimate(self, turn: Turn) -> Floats:
-        untried = self.scale.v.high + self.scale.width()
+        untried = self.scale.beyond()
         scores: Floats = self.scores
         for arm in range(len(scores)):
             scores[arm] = self.means[arm] if self.pulls[arm] > 0.0 else untried
@@ -86,7 +102,7 @@ class ArmMeans(NamedTuple):
 
     def upper(self, turn: Turn) -> Floats:
         """UCB1. Without a declared range, twice the rewards' deviation stands in for its width."""
-        level = self.exploration * math.sqrt(2.0 * math.log(larger(self.scale.v.count, 2.0)))
+        level = self.width_factor * math.sqrt(2.0 * math.log(larger(self.scale.v.count, 2.0)))
         scores: Floats = self.scores
         width = self.scale.width() if self.scale.declared else 2.0 * self.scale.deviation()
         for arm in range(len(scores)):
@@ -94,17 +110,17 @@ class ArmMeans(NamedTuple):
             scores[arm] = self.means[arm] + level * error
         return scores
 
-    def hopeful(self, turn: Turn, optimism: float) -> Floats:
-        scores = self.estimate(turn)
-        deviation = 1.5 * optimism * self.scale.deviation()
-        owed = self.scale.fair_trial(len(scores))
-        for arm in range(len(scores)):
-            benefit = optimism * self.scale.benefit(self.pulls[arm], owed)
-            scores[arm] += deviation * self.inverse_roots[arm] + benefit
-        return scores
+    def errors(self, turn: Turn) -> Floats:
+        deviation = self.noise()
+        for arm in range(len(self.work)):
+            self.work[arm] = deviation * self.inverse_roots[arm]
+        return self.work
 
-    def greed(self, arms: int) -> float:
-        return 2.0 * math.sqrt(arms * (self.scale.v.count + 1.0)) / self.scale.deviation()
+    def noise(self) -> float:
+        return self.scale.deviation()
+
+    def counts(self) -> Counts:
+        return Counts(self.pulls)
 
     def update(self, turn: Turn, arm: int, reward: float) -> bool:
         self.record(self.menu.entry(turn, arm), self.scale.observe(reward))
@@ -129,10 +145,8 @@ class ArmMeans(NamedTuple):
         """Catch up with the overall mean, and with a spike that came too early to be recognised."""
         for arm in range(len(self.pulls)):
             if self.pulls[arm] > 0.0:
-                inside = self.scale.confine(self.means[arm])
-                if abs(inside - self.means[arm]) > 1e-3 * self.scale.width():
-                    self.means[arm], self.totals[arm] = inside, inside * self.pulls[arm]
-                    self.squares[arm] = 0.0
+                if self.scale.mend(self.totals, self.pulls, arm):
+                    self.means[arm], self.squares[arm] = self.totals[arm] / self.pulls[arm], 0.0
                 self.doubt[arm] = self.own_error(arm)
 
     def own_error(self, arm: int) -> float:
@@ -141,30 +155,38 @@ class ArmMeans(NamedTuple):
         return float(math.sqrt(larger(variation, 0.0)) / self.pulls[arm])
 
 
-def start_means(task: Task, exploration: float, menu: Any = None) -> ArmMeans:
-    menu = grid_menu(task.space) if menu is None else menu
+predicts.add(ArmMeans)
+gives_errors.add(ArmMeans)
+
+
+def start_means(task: Task, width: float, menu: Grid) -> ArmMeans:
     arms = len(menu.volumes)
     statistics = [zeros(arms) for _ in range(5)]
     doubt = full(arms, _UNTRIED)
-    return ArmMeans._make([*statistics, doubt, task.scale(), menu, zeros(arms), exploration])
+    return ArmMeans._make([*statistics, doubt, task.scale(), menu, zeros(arms), zeros(arms), width])
 
 
-@kernels_like(Model)
+class _Family(Scalars):
+    binary: int
+
+
+@kernels
 class ArmPosteriors(NamedTuple):
     """A Beta and a Gaussian posterior for each arm. `v.binary` says which one is in use."""
 
     arms: ArmMeans
-    scale: Scratch
-    menu: Scratch
+    scale: Unsaved[Scale]
+    menu: Unsaved[Grid]
     successes: PerArm
     failures: PerArm
     success_steps: PerArm
     failure_steps: PerArm
-    v: Vars
+    v: _Family
     work: Scratch
     low: float
     high: float
     flips: bool
+    doubt: Doubt
 
     def estimate(self, turn: Turn) -> Floats:
         return self.arms.estimate(turn)
@@ -196,12 +218,13 @@ class ArmPosteriors(NamedTuple):
         """Leave the posterior means in the scores, and return the deviations."""
         arms = self.arms
         errors: Floats = self.work[winners.ROWS]
-        deviation, owed = self.scale.deviation(), self.scale.fair_trial(len(errors))
+        deviation = self.scale.deviation()
         arms.estimate(turn)
         for arm in range(len(errors)):
-            error = larger(deviation * arms.inverse_roots[arm], arms.own_error(arm))
-            error = larger(error, 0.5 * self.scale.benefit(arms.pulls[arm], owed))
-            errors[arm] = error if arms.pulls[arm] > 0.0 else deviation
+            errors[arm] = larger(deviation * arms.inverse_roots[arm], arms.own_error(arm))
+        self.doubt.widen(errors, arms.pulls, self.scale, 1.0)
+        for arm in range(len(errors)):
+            errors[arm] = errors[arm] if arms.pulls[arm] > 0.0 else deviation
         return errors
 
     def odds(self, turn: Turn, out: Floats) -> None:
@@ -227,3 +250,7 @@ class ArmPosteriors(NamedTuple):
             self.success_steps[arm] = gamma_step(self.successes[arm])
             self.failure_steps[arm] = gamma_step(self.failures[arm])
         return False
+
+
+checks.add(ArmPosteriors)
+predicts.add(ArmPosteriors)

@@ -1,7 +1,7 @@
 """Model classes that are regressions on features of the context, the action or both."""
 
 import math
-from dataclasses import KW_ONLY
+from dataclasses import KW_ONLY, replace
 from typing import Annotated, Any, Literal, Self
 
 import msgspec
@@ -9,65 +9,97 @@ import numpy as np
 
 from regretless.base.arrays import as_floats
 from regretless.base.settings import Positive
-from regretless.models.model import ModelClass, Use
-from regretless.models.per_arm import start_per_arm
-from regretless.models.routes import start_routes
-from regretless.models.shared import SHORTLIST_ABOVE, start_shared
+from regretless.models.fit import Form
+from regretless.models.joint import SHORTLIST_ABOVE, JointRegression, start_joint
+from regretless.models.model import (
+    Bounds,
+    Estimates,
+    ModelClass,
+    OffersBounds,
+    OffersRivals,
+    OffersSamples,
+    Request,
+    Rivals,
+    Samples,
+)
+from regretless.models.per_arm import ArmRegressions, start_per_arm
+from regretless.models.routes import EdgeRegression, start_routes
 from regretless.spaces.arms import Arms, Vectors
 from regretless.spaces.box import Box
 from regretless.spaces.paths import Paths
 from regretless.spaces.space import Task
 
 
-class FeatureModel(ModelClass):
-    """What `Linear`, `GLM` and `Kernel` share.
-
-    On a list of actions each has its own regression on the context. On `Vectors`, `Interval` and
-    `Box` one regression on products of action and context features serves all actions. On `Paths`
-    the features are the edges.
-
-    `ridge` and the noise's deviation `sigma` are learnt unless given. With `half_life`, a reward's
-    weight halves over that many rounds.
+class Refitted(ModelClass):
+    """`ridge` and the noise's deviation `sigma` are learnt unless given. With `half_life`, a
+    reward's weight halves over that many rounds.
     """
+
+    revision = 2
 
     _: KW_ONLY
     ridge: Positive | None = None
     sigma: Positive | None = None
     half_life: Annotated[float, msgspec.Meta(ge=1, le=1e15)] | None = None
 
-    def start(self, task: Task, use: Use) -> Any:
-        bumps = getattr(self.resolve(task), "landmarks", 0)
-        raw = not bumps and (use.theory or not self.is_standardised())
-        if getattr(self, "basis", None) is not None and not isinstance(task.space, Box):
+    def reads_contexts(self) -> bool:
+        return True
+
+    def form(self, task: Task, request: Request) -> Form:
+        return Form(self.ridge, self.sigma, self.half_life)
+
+
+class FeatureModel(Refitted, OffersRivals, OffersBounds, OffersSamples):
+    """What `Linear`, `GLM` and `Kernel` share.
+
+    On a list of actions each has its own regression on the context. On `Vectors`, `Interval` and
+    `Box` one regression on products of action and context features serves all actions. On `Paths`
+    the features are the edges.
+    """
+
+    def _start(
+        self, task: Task, request: Request, draws: bool
+    ) -> ArmRegressions | JointRegression | EdgeRegression:
+        form = self.resolve(task).form(task, request)
+        if form.basis is not None and not isinstance(task.space, Box):
             raise ValueError("a basis applies to an Interval or a Box; for a list, use rl.Vectors")
         if isinstance(task.space, Arms):
-            return start_per_arm(task, use, self, bumps if task.features else 0, raw)
+            return start_per_arm(task, request, form)
         if isinstance(task.space, Paths) and isinstance(self, Linear):
-            return start_routes(task, use, self)
+            return start_routes(task.space, task, request, form)
         if isinstance(task.space, Vectors | Box):
-            return start_shared(task, use, self, bumps, raw)
+            shortlists = request.shortlist and self.shortlists(task)
+            return start_joint(task.space, task, request, form, draws, shortlists)
         raise ValueError(
             f"{type(self).__name__} does not work on {type(task.space).__name__}; "
             "paths take Linear, and convex bodies take the Scrible policy"
         )
 
-    def is_standardised(self) -> bool:
-        return getattr(self, "standardise", True) and self.has_intercept()
+    def estimates(self, task: Task, request: Request) -> Estimates:
+        return self._start(task, request, draws=False)
 
-    def has_intercept(self) -> bool:
-        return getattr(self, "intercept", True)
+    def bounds(self, task: Task, request: Request) -> Bounds:
+        return self._start(task, request, draws=False)
+
+    def samples(self, task: Task, request: Request) -> Samples:
+        return self._start(task, request, draws=True)
+
+    def rivals(self, task: Task, request: Request) -> Rivals | None:
+        # Given the context, separate regressions leave the arms' means unrelated.
+        model = self._start(task, request, draws=True)
+        return None if isinstance(model, ArmRegressions) else model
 
     def samples_every_arm(self, task: Task) -> bool:
         return isinstance(task.space, Arms)
 
-    def offers_every_arm(self, task: Task) -> bool:
+    def shortlists(self, task: Task) -> bool:
         if isinstance(task.space, Vectors):
-            return task.space.size <= SHORTLIST_ABOVE or task.features > 0
-        return not isinstance(task.space, Paths)
+            return task.space.size > SHORTLIST_ABOVE and not task.features
+        return isinstance(task.space, Paths)
 
-    def estimation_error(self, task: Task, horizon: int, delta: float) -> float:
-        weights = self.start(task, Use("SquareCB", theory=True)).fit.weights.size
-        return float(weights * math.log(horizon + 1))
+    def estimation_error(self, task: Task, request: Request) -> float:
+        weights = self._start(task, request, draws=False).fit.weights.size
+        return weights * math.log((request.horizon or 1) + 1)
 
 
 class Parametric(FeatureModel):
@@ -91,6 +123,11 @@ class Parametric(FeatureModel):
         if basis is not None:
             self._set("basis", as_floats(basis, "the basis", 2))
 
+    def form(self, task: Task, request: Request) -> Form:
+        raw = request.theory or not (self.standardise and self.intercept)
+        form = super().form(task, request)
+        return replace(form, raw=raw, intercept=self.intercept, basis=self.basis)
+
 
 class Linear(Parametric):
     """Rewards linear in the features, by exact online ridge regression."""
@@ -98,11 +135,17 @@ class Linear(Parametric):
     _: KW_ONLY
     oracle: Literal["ridge", "vovk-azoury-warmuth"] = "ridge"
 
+    def form(self, task: Task, request: Request) -> Form:
+        return replace(super().form(task, request), shrinks=self.oracle != "ridge")
+
 
 class GLM(Parametric):
     """Rewards that are a logistic function of a linear score, such as chances of a click."""
 
     link: Literal["logistic"] = "logistic"
+
+    def form(self, task: Task, request: Request) -> Form:
+        return replace(super().form(task, request), logistic=True)
 
 
 class Kernel(FeatureModel):
@@ -112,6 +155,9 @@ class Kernel(FeatureModel):
     """
 
     landmarks: Annotated[int, msgspec.Meta(ge=1, le=2000)] | None = None
+
+    def form(self, task: Task, request: Request) -> Form:
+        return replace(super().form(task, request), landmarks=self.landmarks or 0)
 
     def resolve(self, task: Task) -> Self:
         if self.landmarks is not None:

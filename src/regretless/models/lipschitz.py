@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import KW_ONLY
-from typing import Annotated, Any, ClassVar, NamedTuple
+from typing import Annotated, NamedTuple
 
 import msgspec
 import numpy as np
@@ -11,33 +11,33 @@ from regretless.base import limits
 from regretless.base.arrays import Floats
 from regretless.base.settings import Positive
 from regretless.models.independent import ArmMeans, start_means
-from regretless.models.model import Model, ModelClass, Use
-from regretless.numerics.jit import kernels_like
-from regretless.numerics.state import Fixed, Scratch, zeros
+from regretless.models.model import OffersBounds, Request, predicts
+from regretless.numerics.jit import kernels
+from regretless.numerics.scale import Scale
+from regretless.numerics.state import Fixed, Scratch, Unsaved, zeros
 from regretless.numerics.vectors import fill, larger
 from regretless.spaces.arms import Vectors
 from regretless.spaces.box import Box
-from regretless.spaces.cells import grid_menu
+from regretless.spaces.cells import CellMenu, grid_menu
+from regretless.spaces.menu import Grid
 from regretless.spaces.space import Task, Turn
 
 _MOST_CELLS = 4096
 
 
-class Lipschitz(ModelClass):
+class Lipschitz(OffersBounds):
     """Mean rewards that differ by at most `constant` times the distance between their actions.
 
     An `Interval` or a `Box` is covered by about `cells` equal cells; on `Vectors` the distance is
     between features. `sigma` is the noise's deviation, which is estimated if left out.
     """
 
-    rules: ClassVar[tuple[str, ...]] = ("UCB",)
-
     constant: Positive
     _: KW_ONLY
     cells: Annotated[int, msgspec.Meta(ge=2, le=_MOST_CELLS)] = 64
     sigma: Positive | None = None
 
-    def start(self, task: Task, use: Use) -> Any:
+    def bounds(self, task: Task, request: Request) -> "Envelope":
         from scipy.spatial.distance import cdist
 
         space, radius = task.space, 0.0
@@ -46,29 +46,30 @@ class Lipschitz(ModelClass):
         menu = grid_menu(space, self.cells)
         limits.check(len(menu.volumes), _MOST_CELLS, "actions for a Lipschitz class")
         if isinstance(space, Box):
+            assert isinstance(menu, CellMenu)
             points = menu.centres * menu.sides
             radius = float(np.linalg.norm(menu.widths[0] * menu.sides)) / 2
         else:
             points = space.features
         level = 0.0
-        if use.theory:
-            if use.horizon is None:
-                raise ValueError("UCB(tuning='theory') on a Lipschitz class also needs: horizon")
-            level = 2 * math.log(2 * len(points) * use.horizon / use.delta)
-        means = start_means(task, use.exploration or 1.0, menu)
+        if request.theory:
+            if request.horizon is None:
+                raise ValueError("tuning='theory' on a Lipschitz class also needs: horizon")
+            level = 2 * math.log(2 * len(points) * request.horizon / request.delta)
+        means = start_means(task, request.width, menu)
         slack = self.constant * (cdist(points, points) + radius)
         return Envelope(
             means, menu, means.scale, slack, zeros(len(points)), self.sigma or 0.0, level
         )
 
 
-@kernels_like(Model)
+@kernels
 class Envelope(NamedTuple):
     """Every cell's confidence bound, plus `slack`, also bounds every other cell."""
 
     cells: ArmMeans
-    menu: Scratch
-    scale: Scratch
+    menu: Unsaved[Grid]
+    scale: Unsaved[Scale]
     slack: Fixed
     scores: Scratch
     sigma: float
@@ -81,7 +82,7 @@ class Envelope(NamedTuple):
         cells = self.cells
         sigma = self.sigma or (0.5 * self.scale.width() if self.level else self.scale.deviation())
         level = self.level or 2.0 * math.log(self.scale.v.count + 2.0)
-        width = cells.exploration * sigma * math.sqrt(level)
+        width = cells.width_factor * sigma * math.sqrt(level)
         scores: Floats = self.scores
         fill(scores, 1e200)
         for cell in range(len(scores)):
@@ -96,3 +97,6 @@ class Envelope(NamedTuple):
 
     def update(self, turn: Turn, arm: int, reward: float) -> bool:
         return self.cells.update(turn, arm, reward)
+
+
+predicts.add(Envelope)

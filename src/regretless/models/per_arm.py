@@ -1,43 +1,41 @@
 """A regression on the context for each arm."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from regretless.base.arrays import Floats, Ints
 from regretless.features.basis import Basis, start_basis
-from regretless.models.fit import Fit, Prior, start_fit
+from regretless.models.fit import Fit, Form, Prior, start_fit
 from regretless.models.history import History, start_history
-from regretless.models.model import Model, Use
+from regretless.models.model import Counts, Doubt, Request, gives_errors, predicts
+from regretless.models.refits import refits
 from regretless.numerics import winners
-from regretless.numerics.jit import entry, kernels_like
+from regretless.numerics.jit import entry, kernels
 from regretless.numerics.random import normal, split
-from regretless.numerics.state import PerArm, Scratch, zeros
+from regretless.numerics.scale import Scale
+from regretless.numerics.state import PerArm, Scratch, Unsaved, zeros
 from regretless.numerics.vectors import add_scaled, copy, dot, larger, multiply, total
-from regretless.spaces.menu import arm_menu
+from regretless.spaces.menu import ArmMenu, arm_menu
 from regretless.spaces.space import Task, Turn
 
-# In standard deviations of the rewards. These and the constants below were chosen by measurement.
-_OPTIMISM = 1.4
-_GREED = 50.0
 _BUMP_WIDTH = 0.6
 # A stronger prior than this lets bumps chase single rewards.
 _MOST_SIGNAL = 20.0
 
 
-def start_per_arm(task: Task, use: Use, settings: Any, bumps: int, raw: bool) -> "ArmRegressions":
-    arms = task.space.size
-    basis = start_basis(
-        task.features, bumps, bumps > 0, raw, settings.has_intercept() or not task.features
-    )
+def start_per_arm(task: Task, request: Request, form: Form) -> "ArmRegressions":
+    arms, bumps = task.space.size, form.landmarks if task.features else 0
+    constant = form.intercept or not task.features
+    basis = start_basis(task.features, bumps, bumps > 0, form.raw, constant)
     size = len(basis.vector)
-    fit = start_fit(task, use, settings, arms, size, 3, centred=not raw)
-    rows = 0 if raw else 32_768 if bumps or fit.logistic else 2048
+    fit = start_fit(task, request, form, arms, size, 3)
+    rows = 0 if form.raw else 32_768 if bumps or fit.logistic else 2048
     return ArmRegressions(
         basis,
         fit,
-        start_history(task, rows, size, settings.half_life),
+        start_history(task, rows, size, form.half_life),
         pulls=zeros(arms),
         visits=zeros(arms, max(bumps, 1)),
         scale=fit.scale,
@@ -45,16 +43,17 @@ def start_per_arm(task: Task, use: Use, settings: Any, bumps: int, raw: bool) ->
         scores=zeros(arms),
         work=zeros(winners.ROWS + 1, arms),
         nearby=zeros(max(bumps, 1)),
-        shrinks=getattr(settings, "oracle", None) == "vovk-azoury-warmuth",
+        shrinks=form.shrinks,
+        doubt=request.doubt,
     )
 
 
-@kernels_like(Model)
+@kernels
 class ArmRegressions(NamedTuple):
     """`visits` counts each arm's pulls near each landmark.
 
-    It gives inverse gap weighting a measure of doubt for the price of a prediction, where the
-    exact variance would cost the square of that.
+    It gives rough `errors` for the price of a prediction, where the exact `widths` cost the
+    square of that.
     """
 
     basis: Basis
@@ -62,12 +61,13 @@ class ArmRegressions(NamedTuple):
     history: History
     pulls: PerArm
     visits: PerArm
-    scale: Scratch
-    menu: Any
+    scale: Unsaved[Scale]
+    menu: ArmMenu
     scores: Scratch
     work: Scratch
     nearby: Scratch
     shrinks: bool
+    doubt: Doubt
 
     def predict(self, turn: Turn) -> Floats:
         """Return each allowed arm's prediction before the link."""
@@ -83,13 +83,11 @@ class ArmRegressions(NamedTuple):
     def widths(self, turn: Turn) -> Floats:
         """Return the predictions' deviations in units of the noise, after `predict`."""
         widths: Floats = self.work[winners.ROWS]
-        owed, unit = self.scale.fair_trial(len(widths)), 0.0
-        if not (self.fit.ridge or self.fit.logistic):
-            unit = 0.5 / self.fit.noise()
         for arm in range(len(widths)):
             variance = self.fit.variance(arm, self.basis.vector) if turn.allows(arm) else 1.0
-            benefit = unit * self.scale.benefit(self.pulls[arm], owed)
-            widths[arm] = larger(math.sqrt(variance), benefit)
+            widths[arm] = math.sqrt(variance)
+        if not (self.fit.ridge or self.fit.logistic):
+            self.doubt.widen(widths, self.pulls, self.scale, 1.0 / self.fit.noise())
         return widths
 
     def estimate(self, turn: Turn) -> Floats:
@@ -129,19 +127,16 @@ class ArmRegressions(NamedTuple):
             weight /= len(self.basis.vector)
         add_scaled(self.visits[arm], weight, nearby)
 
-    def hopeful(self, turn: Turn, optimism: float) -> Floats:
-        scores, nearby = self.estimate(turn), self.locate()
-        bonus = _OPTIMISM * optimism * self.scale.deviation()
-        owed = self.scale.fair_trial(len(scores))
-        for arm in range(len(scores)):
+    def errors(self, turn: Turn) -> Floats:
+        errors: Floats = self.work[winners.ROWS]
+        nearby, deviation = self.locate(), self.noise()
+        for arm in range(len(errors)):
             visits = dot(nearby, self.visits[arm]) / self.fit.inflation(arm)
-            scores[arm] += bonus / math.sqrt(1.0 + visits)
-            scores[arm] += optimism * self.scale.benefit(self.pulls[arm], owed)
-        return scores
+            errors[arm] = deviation / math.sqrt(1.0 + visits)
+        return errors
 
-    def greed(self, arms: int) -> float:
-        rounds = min(self.scale.v.count + 1.0, self.history.half_life)
-        return float(_GREED * math.sqrt(rounds * max(1.0, arms / 30.0)) / self.scale.deviation())
+    def noise(self) -> float:
+        return self.scale.deviation()
 
     def update(self, turn: Turn, arm: int, reward: float) -> bool:
         reward = self.fit.observe(reward)
@@ -155,10 +150,22 @@ class ArmRegressions(NamedTuple):
         self.fit.absorb(arm, x, self.fit.predict(arm, x), reward)
         return self.history.append(turn, arm, reward)
 
-    def maintain(self) -> None:
+    # The rest runs in Python.
+
+    def counts(self) -> Counts:
+        return Counts(self.pulls, half_life=self.history.half_life)
+
+    def refit_seconds(self) -> float:
+        return self.history.is_due() * self.fit.seconds(self.history.v.rows, 2)
+
+    def overwritten(self) -> list[Floats]:
+        return [self.fit.factor]
+
+    def postpone(self) -> None:
+        self.history.postpone()
+
+    def refit(self) -> None:
         """Rescale, move the landmarks to where the errors are, and fit afresh."""
-        if not self.history.is_due():
-            return
         basis, fit, rows = self.basis, self.fit, self.history.take(self.scale)
         bumps = basis.landmarks.shape[1]
         guesses = rows.rewards
@@ -186,6 +193,11 @@ class ArmRegressions(NamedTuple):
         if bumps:
             self.visits[:] = 0.0
             _recount(self, features, rows.arms, rows.weights)
+
+
+predicts.add(ArmRegressions)
+gives_errors.add(ArmRegressions)
+refits.add(ArmRegressions)
 
 
 @entry

@@ -3,19 +3,22 @@
 import copy
 import math
 import warnings
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from regretless.base import limits
 from regretless.base.arrays import Floats, Ints
+from regretless.base.settings import Checked
 from regretless.features.basis import Basis, start_basis
-from regretless.models.model import ModelClass, Use
+from regretless.models.model import Counts, OffersEstimates, Request, gives_errors, predicts
+from regretless.numerics.hooks import adopts, exports, rearranges
 from regretless.numerics.scale import Scale
-from regretless.numerics.state import Fixed, Scratch
+from regretless.numerics.state import Unsaved
 from regretless.spaces.arms import Vectors
-from regretless.spaces.box import Box
-from regretless.spaces.cells import grid_menu
+from regretless.spaces.cells import CellMenu, grid_menu
+from regretless.spaces.menu import Grid
 from regretless.spaces.space import Task, Turn
 
 # After this many rounds the features' scales are final.
@@ -24,13 +27,13 @@ _SCALED_BY = 1024
 _FEW_ROWS = 32
 
 
-def is_regressor(candidate: Any) -> bool:
+def is_regressor(candidate: object) -> bool:
     pairs = ("fit", "predict"), ("partial_fit", "predict"), ("learn_one", "predict_one")
     has = any(hasattr(candidate, learn) and hasattr(candidate, ask) for learn, ask in pairs)
     return has and not isinstance(candidate, type)
 
 
-class Regressor(ModelClass):
+class Regressor(OffersEstimates):
     """Your own scikit-learn or River regressor, which is copied and never changed.
 
     Each plain arm gets a copy. Actions with features share one, which sees the context and then
@@ -39,18 +42,19 @@ class Regressor(ModelClass):
     fit stands, with a warning.
     """
 
-    rules: ClassVar[tuple[str, ...]] = ("EpsilonGreedy", "SquareCB")
-
-    regressor: Any
+    regressor: Checked[object]
 
     def check(self) -> None:
         if not is_regressor(self.regressor):
             raise TypeError(f"{self.regressor!r} is not a scikit-learn or River regressor")
 
-    def start(self, task: Task, use: Use) -> Any:
+    def reads_contexts(self) -> bool:
+        return True
+
+    def estimates(self, task: Task, request: Request) -> "OwnRegression":
         menu, actions = grid_menu(task.space), None
-        if isinstance(task.space, Vectors | Box):
-            table = task.space.features if isinstance(task.space, Vectors) else menu.centres
+        table = task.space.features if isinstance(task.space, Vectors) else None
+        if (table := menu.centres if isinstance(menu, CellMenu) else table) is not None:
             actions = (table - table.mean(axis=0)) / np.where(
                 np.ptp(table, axis=0), table.std(axis=0), 1
             )
@@ -61,17 +65,17 @@ class Regressor(ModelClass):
 class OwnRegression(NamedTuple):
     """Keeps every round as (context, arm, reward), from which the copies can be rebuilt."""
 
-    template: Fixed
-    actions: Fixed
+    template: Unsaved[object]
+    actions: Unsaved[Floats | None]
     scale: Scale
-    menu: Any
-    basis: Scratch
-    rounds: Scratch
-    copies: Scratch
-    rows: Scratch
+    menu: Grid
+    basis: Unsaved[Basis]
+    rounds: Unsaved[list[tuple[Floats, int, float]]]
+    copies: Unsaved[dict[int, Any]]
+    rows: Unsaved[dict[int, list[int]]]
 
-    def _inputs(self, contexts: Any, arms: Any) -> Floats:
-        basis: Basis = self.basis
+    def _inputs(self, contexts: Sequence[Floats], arms: list[int] | Ints) -> Floats:
+        basis = self.basis
         z = basis.expand_all(np.array(contexts).reshape(len(contexts), -1))[
             :, min(1, len(basis.centre)) :
         ]
@@ -80,7 +84,7 @@ class OwnRegression(NamedTuple):
         return np.hstack([np.broadcast_to(z, (len(arms), z.shape[1])), self.actions[arms]])
 
     def _fresh(self) -> Any:
-        regressor = copy.deepcopy(self.template)
+        regressor: Any = copy.deepcopy(self.template)
         if hasattr(regressor, "get_params"):  # Seeded, so that a rebuilt copy is the same.
             unset = [
                 k
@@ -142,20 +146,17 @@ class OwnRegression(NamedTuple):
             scores[~(np.abs(scores) <= limits.MAGNITUDE)] = self.scale.v.average
         return scores
 
-    def hopeful(self, turn: Turn, optimism: float) -> Floats:
-        scores = self.estimate(turn)
-        if self.actions is None:
-            pulls = np.array([len(self.rows.get(arm, ())) for arm in range(len(scores))])
-            scores += (
-                optimism * self.scale.deviation() / np.sqrt(1 + pulls / len(self.basis.vector))
-            )
-        return scores
+    def errors(self, turn: Turn) -> Floats:
+        """Guess them from each plain arm's pulls. A regressor that actions share gives none."""
+        pulls = np.array([len(self.rows.get(arm, ())) for arm in range(len(self.menu.volumes))])
+        errors: Floats = self.noise() / np.sqrt(1 + pulls / len(self.basis.vector))
+        return errors * (self.actions is None)
 
-    def greed(self, arms: int) -> float:
-        return 2.0 * math.sqrt(arms * (self.scale.v.count + 1.0)) / self.scale.deviation()
+    def noise(self) -> float:
+        return self.scale.deviation()
 
-    def smoothing(self) -> float:
-        return float(self.menu.finest())
+    def counts(self) -> Counts:
+        return Counts()
 
     def update(self, turn: Turn, arm: int, reward: float) -> bool:
         self._record(
@@ -163,14 +164,14 @@ class OwnRegression(NamedTuple):
         )
         return False
 
-    def export(self) -> Any:
+    def export(self) -> Floats:
         return np.array([[arm, reward, *context] for context, arm, reward in self.rounds])
 
-    def restore(self, rounds: Any) -> None:
+    def restore(self, content: object) -> None:
         self.rounds.clear()
         self.rows.clear()
         self.copies.clear()
-        for arm, reward, *context in rounds:
+        for arm, reward, *context in np.asarray(content, float):
             padding = [math.nan] * (len(self.basis.centre) - len(context))
             self._record(np.array(context + padding), int(arm), float(reward))
 
@@ -183,3 +184,10 @@ class OwnRegression(NamedTuple):
     def rearrange(self, kept: Ints) -> None:
         moves = {old: new for new, old in enumerate(kept.tolist())}
         self.restore([(moves[arm], r, *context) for context, arm, r in self.rounds if arm in moves])
+
+
+predicts.add(OwnRegression)
+gives_errors.add(OwnRegression)
+exports.add(OwnRegression)
+adopts.add(OwnRegression)
+rearranges.add(OwnRegression)

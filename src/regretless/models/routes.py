@@ -1,21 +1,33 @@
 """Routes whose reward is a sum over their edges, of which only the sum is seen."""
 
 import math
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from regretless.base.arrays import Floats, Ints
-from regretless.models.correlated import Correlated, draw_thetas, spanner
-from regretless.models.fit import Fit, Prior, start_fit
+from regretless.models.correlated import (
+    Spanning,
+    draw_thetas,
+    postpone_spanner,
+    spanner,
+    spanner_is_due,
+    spanner_seconds,
+)
+from regretless.models.fit import Fit, Form, Prior, start_fit
 from regretless.models.history import History, start_history
-from regretless.models.model import Use
+from regretless.models.model import Counts, Request, gives_errors
+from regretless.models.refits import refits
 from regretless.numerics import ridge
-from regretless.numerics.jit import entry, kernels_like
+from regretless.numerics.hooks import checks, in_range
+from regretless.numerics.jit import entry, kernels
 from regretless.numerics.random import split, u64
-from regretless.numerics.state import Fixed, Scratch, Vars, variables, within, zeros
-from regretless.numerics.vectors import fill
-from regretless.spaces.paths import Paths, RouteMenu
+from regretless.numerics.scale import Scale
+from regretless.numerics.state import Fixed, Scalars, Scratch, Unsaved, zeros
+from regretless.numerics.vectors import add_scaled, fill, multiply
+from regretless.spaces.paths import Paths
+from regretless.spaces.route_menu import RouteMenu, route_menu
 from regretless.spaces.space import Task, Turn
 
 _MOST_SPANNED = 48
@@ -24,54 +36,58 @@ _POOL = 96
 _VAGUE = 1e4
 
 
-def start_routes(task: Task, use: Use, settings: Any) -> "EdgeRegression":
-    space = task.space
-    assert isinstance(space, Paths)
-    if use.theory and use.rule == "E2D":
-        raise ValueError("E2D's log-det design needs a list of actions; on paths use the default")
+def start_routes(space: Paths, task: Task, request: Request, form: Form) -> "EdgeRegression":
     edges = space.dimension
     draws = 32 if edges <= 500 else 8
-    entries = _MOST_SPANNED + _POOL if use.rule == "SquareCB" else draws
-    fit = start_fit(task, use, settings, 1, 1 + edges, 2, centred=False)
+    entries = _MOST_SPANNED + _POOL if request.shortlist else draws
+    fit = start_fit(task, request, replace(form, raw=True), 1, 1 + edges, 2)
     fit.weights[0, 0] = -1.0  # Shorter is better, until a reward gives the true rate.
     fit.strengths[0] = fit.ceiling[0] = fit.factor[0, 0] = _VAGUE
     return EdgeRegression(
         fit,
-        start_history(Task(space), 2048, 1 + edges, settings.half_life),
+        start_history(Task(space), 2048, 1 + edges, form.half_life),
         spanned=zeros(_MOST_SPANNED, len(space.graph.nodes), dtype=np.int64),
         spanned_hops=zeros(_MOST_SPANNED, dtype=np.int64),
-        v=variables(spanner_due=0.0),
-        menu=space.menu(entries),
+        v=Spanning(),
+        listing=_Listing(),
+        menu=route_menu(space, entries),
         scale=fit.scale,
         lengths=space.graph.lengths / space.graph.lengths.mean(),
         costs=zeros(edges),
         x=zeros(1 + edges),
         scores=zeros(entries),
+        widths=zeros(entries),
         thetas=zeros(draws, 1 + edges),
         rivals=zeros(draws, entries),
-        spans=use.rule == "SquareCB",
+        spans=request.shortlist,
     )
 
 
-@kernels_like(Correlated)
+class _Listing(Scalars):
+    plausible: int = 0
+
+
+@kernels
 class EdgeRegression(NamedTuple):
     """An edge's reward is its length times (a common rate + its own deviation).
 
     Learning the common rate, and how far edges deviate, is what lets unseen edges be judged.
-    Each rule lists the routes worth a look, and scores them; unused entries score -inf.
+    Each way of scoring first lists the routes worth a look; unused entries score -inf.
     """
 
     fit: Fit
     history: History
     spanned: Ints
     spanned_hops: Ints
-    v: Vars
+    v: Spanning
+    listing: Unsaved[_Listing]
     menu: RouteMenu
-    scale: Scratch
+    scale: Unsaved[Scale]
     lengths: Fixed
     costs: Scratch
     x: Scratch
     scores: Scratch
+    widths: Scratch
     thetas: Scratch
     rivals: Scratch
     spans: bool
@@ -94,7 +110,7 @@ class EdgeRegression(NamedTuple):
         return out
 
     def list_plausible(self, turn: Turn, count: int, with_mean: bool) -> Floats:
-        thetas = draw_thetas(self, turn, count, with_mean)
+        thetas = draw_thetas(self.fit, turn, self.thetas[:count], with_mean)
         self.menu.clear()
         for row in range(count):
             self.offer(thetas[row])
@@ -107,9 +123,13 @@ class EdgeRegression(NamedTuple):
         rivals: Floats = self.rivals[:count]
         return rivals
 
+    def sample(self, turn: Turn) -> Floats:
+        scores: Floats = self.draw_rivals(turn, 1, False)[0]
+        return scores
+
     def odds(self, turn: Turn, out: Floats) -> None:
-        """Like `Correlated.odds`, but each draw votes for the route that its own search found."""
-        thetas = draw_thetas(self, turn, len(self.thetas), False)
+        """Each of a batch of draws, of which `sample` is one, votes for the route that it found."""
+        thetas = draw_thetas(self.fit, turn, self.thetas, False)
         self.menu.clear()
         fill(out, 0.0)
         for row in range(len(thetas)):
@@ -123,30 +143,39 @@ class EdgeRegression(NamedTuple):
             x[1 + edge] = self.lengths[edge]
         return x
 
-    def with_bonus(self, width: float, entries: int) -> Floats:
-        scores = self.score(self.fit.weights[0], self.scores)
+    def deviations(self, entries: int) -> Floats:
+        """Return the first routes' deviations in units of the noise, and 0 for the others."""
+        fill(self.widths, 0.0)
         for arm in range(entries):
-            scores[arm] += width * math.sqrt(
-                self.fit.variance(0, self.describe(self.menu.route(arm)))
-            )
-        return scores
+            self.widths[arm] = math.sqrt(self.fit.variance(0, self.describe(self.menu.route(arm))))
+        return self.widths
 
     def upper(self, turn: Turn) -> Floats:
         """Exact optimism over routes is NP-hard, so bound the best routes of some draws."""
         self.list_plausible(turn, len(self.thetas) // 2, True)
-        return self.with_bonus(self.fit.radius(0), self.menu.v.listed)
+        scores = self.score(self.fit.weights[0], self.scores)
+        add_scaled(scores, self.fit.radius(0), self.deviations(self.menu.v.listed))
+        return scores
 
-    def hopeful(self, turn: Turn, optimism: float) -> Floats:
+    def estimate(self, turn: Turn) -> Floats:
         self.list_plausible(turn, 3, True)
-        plausible = self.menu.v.listed  # A variance is costly, so only these get optimism.
+        self.listing.plausible = self.menu.v.listed
         for member in range(len(self.spanned)):
             if self.spanned_hops[member] > 0:
                 self.menu.offer_route(self.spanned[member][: self.spanned_hops[member]])
-        return self.with_bonus(2.0 * optimism * self.fit.noise(), plausible)
+        return self.score(self.fit.weights[0], self.scores)
 
-    def greed(self, arms: int) -> float:
-        rounds = min(self.scale.v.count + 1.0, self.history.half_life)
-        return float(4.0 * math.sqrt(rounds) / self.fit.noise())
+    def errors(self, turn: Turn) -> Floats:
+        """A variance is costly, so the routes that are listed only to span the others get none."""
+        errors = self.deviations(self.listing.plausible)
+        multiply(errors, self.noise())
+        return errors
+
+    def noise(self) -> float:
+        return self.fit.noise()
+
+    def dimension(self) -> int:
+        return len(self.x)
 
     def update(self, turn: Turn, arm: int, reward: float) -> bool:
         fit, x = self.fit, self.x
@@ -161,14 +190,31 @@ class EdgeRegression(NamedTuple):
             fit.v.guess = 0.1 * abs(reward)
         fit.absorb(0, x, fit.predict(0, x), reward)
         due = self.history.append(turn, arm, reward)
-        return due or (self.spans and self.scale.v.count > self.v.spanner_due)
+        return due or (self.spans and spanner_is_due(self.v, fit))
+
+    # The rest runs in Python.
 
     def is_sound(self) -> bool:
-        hops = within(self.spanned.shape[1], self.spanned_hops)
-        return hops and within(len(self.costs), self.spanned)
+        hops = in_range(self.spanned.shape[1], self.spanned_hops)
+        return hops and in_range(len(self.costs), self.spanned)
 
-    def maintain(self) -> None:
-        """Refit, and find a spanner of the routes that are plausibly best. Runs in Python."""
+    def counts(self) -> Counts:
+        return Counts(half_life=self.history.half_life)
+
+    def refit_seconds(self) -> float:
+        spans = self.spans and spanner_is_due(self.v, self.fit)
+        seconds = self.history.is_due() * self.fit.seconds(self.history.v.rows, 3)
+        return seconds + spans * spanner_seconds(_POOL, len(self.x))
+
+    def overwritten(self) -> list[Floats]:
+        return []
+
+    def postpone(self) -> None:
+        self.history.postpone()
+        postpone_spanner(self.v, self.fit)
+
+    def refit(self) -> None:
+        """Refit, and find a spanner of the routes that are plausibly best."""
         fit = self.fit
         if self.history.is_due():
             rows = self.history.take(self.scale)
@@ -185,8 +231,7 @@ class EdgeRegression(NamedTuple):
             prior = Prior(np.ones(len(groups)), groups, least, 1e8)
             blocks, sweeps = np.zeros(len(x), np.int64), 2 if len(groups) < 500 else 1
             fit.refit(features, rows.rewards, rows.weights, blocks, prior, rows.rewards, sweeps)
-        if self.spans and self.scale.v.count > self.v.spanner_due:
-            self.v.spanner_due = 1.25 * self.scale.v.count + 4
+        if self.spans and spanner_is_due(self.v, fit):
             thetas = np.tile(fit.weights, (_POOL, 1))
             _list_pool(self, thetas)
             routes = [self.menu.route(arm) for arm in range(self.menu.v.listed)]
@@ -195,6 +240,12 @@ class EdgeRegression(NamedTuple):
             self.spanned_hops[:] = 0
             self.spanned[: len(members)] = self.menu.routes[members]
             self.spanned_hops[: len(members)] = self.menu.hops[members]
+        self.postpone()
+
+
+checks.add(EdgeRegression)
+gives_errors.add(EdgeRegression)
+refits.add(EdgeRegression)
 
 
 @entry

@@ -1,7 +1,7 @@
 """One curve over an interval, which the context slides sideways and lifts."""
 
 import math
-from typing import Any, ClassVar, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,10 +9,12 @@ from regretless.base.arrays import Floats
 from regretless.features.basis import Basis, start_basis
 from regretless.models.fit import Fit, Prior, start_fit
 from regretless.models.history import History, Rows, start_history
-from regretless.models.linear import FeatureModel
-from regretless.models.model import Model, Use
-from regretless.numerics.jit import entry, kernel, kernels_like
-from regretless.numerics.state import Scratch, zeros
+from regretless.models.linear import Refitted
+from regretless.models.model import Counts, OffersEstimates, Request, predicts
+from regretless.models.refits import refits
+from regretless.numerics.jit import entry, kernel, kernels
+from regretless.numerics.scale import Scale
+from regretless.numerics.state import Scratch, Unsaved, zeros
 from regretless.numerics.vectors import copy, dot, fill, larger
 from regretless.spaces.box import Interval
 from regretless.spaces.cells import CellMenu, cell_menu
@@ -27,7 +29,7 @@ _LAST_FRESH_START = 1000
 _CURVE = _KNOTS + _TILT
 
 
-class Shift(FeatureModel):
+class Shift(Refitted, OffersEstimates):
     """For contexts on an `Interval`: reward = g(action - h(context)) + v(context) + b(action).
 
     All four functions are learnt. Every reward teaches the one curve g, so this needs far fewer
@@ -35,17 +37,18 @@ class Shift(FeatureModel):
     moves the best action. Use `Kernel` where the context changes the curve's shape.
     """
 
-    rules: ClassVar[tuple[str, ...]] = ("EpsilonGreedy", "SquareCB")
-
-    def start(self, task: Task, use: Use) -> Any:
+    def estimates(self, task: Task, request: Request) -> "ShiftedCurve":
         if not isinstance(task.space, Interval):
             raise ValueError(f"Shift works on an Interval, not on {type(task.space).__name__}")
         basis = start_basis(task.features, _BUMPS if task.features else 0, squash=True)
         size = _CURVE + 2 * len(basis.vector)
-        fit = start_fit(task, use, self, 1, size, 8)
+        fit = start_fit(task, request, self.form(task, request), 1, size, 8)
         history = start_history(task, 3000, size, self.half_life)._replace(growth=1.9)
         menu = cell_menu(task.space, _CELLS)
         return ShiftedCurve(basis, fit, history, menu, fit.scale, zeros(_CELLS), zeros(size))
+
+    def estimation_error(self, task: Task, request: Request) -> float:
+        return len(self.estimates(task, request).x) * math.log((request.horizon or 1) + 1)
 
 
 @kernel
@@ -78,7 +81,7 @@ def _curve_features(out: Floats, position: float) -> None:
     out[first], out[first + 1], out[first + 2] = _shapes(s)
 
 
-@kernels_like(Model)
+@kernels
 class ShiftedCurve(NamedTuple):
     """The weights are g's, then b's, then v's and h's in turn for each context feature.
 
@@ -90,7 +93,7 @@ class ShiftedCurve(NamedTuple):
     fit: Fit
     history: History
     menu: CellMenu
-    scale: Scratch
+    scale: Unsaved[Scale]
     scores: Scratch
     x: Scratch
 
@@ -116,14 +119,8 @@ class ShiftedCurve(NamedTuple):
             fill(scores, 0.0)
         return scores
 
-    def greed(self, arms: int) -> float:
-        rounds = min(self.scale.v.count + 1.0, self.history.half_life)
-        return float(3.0 * math.sqrt(rounds) / self.scale.deviation())
-
-    def smoothing(self) -> float:
-        """The best action is located by the slopes on either side, so play must stay spread."""
-        rounds = min(self.scale.v.count + 1.0, self.history.half_life)
-        return float(min(max(1.7 / math.sqrt(rounds), 0.025), 0.9))
+    def noise(self) -> float:
+        return self.scale.deviation()
 
     def linearise(self, context: Floats, action: float) -> float:
         """Set `x` to the prediction's gradient in the weights, and return the prediction."""
@@ -148,10 +145,22 @@ class ShiftedCurve(NamedTuple):
         self.fit.absorb(0, self.x, prediction, reward)
         return self.history.append(turn, arm, reward)
 
-    def maintain(self) -> None:
+    # The rest runs in Python.
+
+    def counts(self) -> Counts:
+        return Counts(half_life=self.history.half_life)
+
+    def refit_seconds(self) -> float:
+        return self.history.is_due() * self.fit.seconds(self.history.v.rows, 9)
+
+    def overwritten(self) -> list[Floats]:
+        return []
+
+    def postpone(self) -> None:
+        self.history.postpone()
+
+    def refit(self) -> None:
         """Rescale the features, carry the shift over to them, and take Gauss-Newton steps."""
-        if not self.history.is_due():
-            return
         basis, fit, rows = self.basis, self.fit, self.history.take(self.scale)
         if len(rows.rewards) < _FIRST_FIT:
             return
@@ -216,12 +225,16 @@ class ShiftedCurve(NamedTuple):
         context = self.basis.precision()
         context = np.diag(context) if context.ndim == 1 else context
         pairs = np.kron(context, np.diag([1.0, 20.0]))
-        groups: Any = (2 + 2 * self.basis.groups()[:, None] + [0, 1]).ravel()
-        groups = np.concatenate([np.repeat([0, 1], [_KNOTS, _TILT]), groups])
+        paired = (2 + 2 * self.basis.groups()[:, None] + [0, 1]).ravel()
+        groups = np.concatenate([np.repeat([0, 1], [_KNOTS, _TILT]), paired], dtype=np.int64)
         least = np.array([1.0, 1e-3, 1.0, 1e-3, 1e-2, 0.3, 1e-2, 1.0])
         return Prior(
             block_diag(smooth(_KNOTS, 10.0), smooth(_TILT, 0.01), pairs), groups, least, 1e4
         )
+
+
+predicts.add(ShiftedCurve)
+refits.add(ShiftedCurve)
 
 
 def _follow_best_rounds(contexts: Floats, actions: Floats, rewards: Floats) -> Floats:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from regretless.base.arrays import Floats
+from regretless.numerics.hooks import checks
 from regretless.numerics.jit import kernel, kernels
 from regretless.numerics.state import Fixed, Scalars, Scratch, zeros
 from regretless.numerics.vectors import add_scaled, copy, dot, fill, multiply
@@ -123,6 +124,9 @@ class Chaser(NamedTuple):
                 _onto_unit_ball(tensions[s], self.norm)
         end: Floats = path[held]
         return end
+
+
+checks.add(Chaser)
 
 
 def start_chaser(size: int, norm: int, window: int, pairs: int, steps: int) -> Chaser:

@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from regretless.base.arrays import Floats, Ints
+from regretless.base.arrays import Bools, Floats, Ints
+from regretless.numerics.hooks import checks, in_range, rescues
 from regretless.numerics.jit import entry, kernel, kernels, subroutine
-from regretless.numerics.state import Fixed, Scratch, Vars, variables, within, zeros
+from regretless.numerics.state import Fixed, Scalars, Scratch, Unsaved, zeros
 from regretless.numerics.tableau import optimise
 from regretless.numerics.vectors import dot, fill, highest, larger, lowest, multiply, total
 
@@ -21,6 +22,17 @@ _LARGEST = 2048
 _FEWEST_ADDED = 8
 # The posterior's weight in a leaning game, beside 1 for the adversary's own choice.
 _LEAN = 20.0
+
+
+class _Solution(Scalars):
+    rivals: int
+    gamma: float = 0.0
+    lower: float = 0.0
+    upper: float = 0.0
+    rows: int = 0
+    columns: int = 0
+    stuck: int = 0
+    rescued: int = 0
 
 
 @kernels
@@ -44,12 +56,12 @@ class Game(NamedTuple):
     q: Floats
     rows: Ints
     columns: Ints
-    v: Vars
+    v: _Solution
     row_values: Scratch
     column_values: Scratch
-    marks: Scratch
+    marks: Unsaved[Bools]
     tableau: Scratch
-    labels: Scratch
+    labels: Unsaved[Ints]
 
     def payoff(self, row: int, column: int) -> float:
         mean = self.table[row, column]
@@ -83,13 +95,13 @@ class Game(NamedTuple):
     def solve(self, absolute: float, relative: float) -> bool:
         """Close the gap to within either tolerance, starting from the last solution.
 
-        Returns False in the rare case that `maintain` must finish the job.
+        Returns False in the rare case that `rescue` must finish the job.
         """
         self.v.stuck = not _solve(self, absolute, relative)
         return not self.v.stuck
 
     def solve_afresh(self, absolute: float, relative: float) -> bool:
-        """Solve without a warm start. After a False and `maintain`, call this again."""
+        """Solve without a warm start. After a False and `rescue`, call this again."""
         if self.v.rescued:
             self.v.rescued = 0
             return True
@@ -98,10 +110,10 @@ class Game(NamedTuple):
 
     def is_sound(self) -> bool:
         v, (models, actions) = self.v, self.table.shape
-        rows = within(models, self.rivals, self.rows, v.rivals - 1) and 0 <= v.rows <= models
-        return rows and within(actions, self.columns) and bool(0 <= v.columns <= actions)
+        rows = in_range(models, self.rivals, self.rows, v.rivals - 1) and 0 <= v.rows <= models
+        return rows and in_range(actions, self.columns) and bool(0 <= v.columns <= actions)
 
-    def maintain(self) -> None:
+    def rescue(self) -> None:
         if self.v.stuck:
             self.solve_with_highs()
             self.v.stuck, self.v.rescued = 0, 1
@@ -137,6 +149,10 @@ class Game(NamedTuple):
         _certify_from_python(self)
 
 
+checks.add(Game)
+rescues.add(Game)
+
+
 @kernel
 def growing_gamma(spent: float, budget: float, span: float) -> float:
     """Return a gamma that needs no horizon: it grows as the games' values use up the budget."""
@@ -159,9 +175,7 @@ def start_game(table: Floats, transposed: Floats) -> Game:
         q=zeros(models),
         rows=zeros(models, dtype=np.int64),
         columns=zeros(actions, dtype=np.int64),
-        v=variables(
-            gamma=0.0, lower=0.0, upper=0.0, rivals=models, rows=0, columns=0, stuck=0, rescued=0
-        ),
+        v=_Solution(rivals=models),
         row_values=zeros(models),
         column_values=zeros(actions),
         marks=zeros(max(models, actions), dtype=np.bool_),
@@ -232,7 +246,13 @@ def _keep_what_remains(game: Game) -> None:
 
 @subroutine
 def _add_worst(
-    values: Floats, names: Ints, bar: float, chosen: Ints, count: int, room: int, marks: Scratch
+    values: Floats,
+    names: Ints,
+    bar: float,
+    chosen: Ints,
+    count: int,
+    room: int,
+    marks: Unsaved[Bools],
 ) -> int:
     """Append to `chosen` the names with the highest values above `bar`. No names means indices."""
     for name in chosen[:count]:

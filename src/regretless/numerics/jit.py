@@ -11,6 +11,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core import compiler, imputils, types
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler_machinery import register_pass
@@ -21,7 +22,7 @@ from numba.core.typing import templates
 
 from regretless.numerics.cache import SourceCache
 
-F = TypeVar("F", bound=Callable[..., Any])
+F = TypeVar("F", bound=Callable[..., object])
 C = TypeVar("C", bound=type)
 
 ENABLED = not numba.config.DISABLE_JIT
@@ -49,7 +50,7 @@ class _InferWithViews(NopythonTypeInference):  # type: ignore[misc]
 
     _name = "regretless_type_inference"
 
-    def run_pass(self, state: Any) -> Any:
+    def run_pass(self, state: Any) -> object:
         target = state.targetctx
         state.targetctx = target.subtarget(enable_nrt=True)
         changed = super().run_pass(state)
@@ -58,7 +59,7 @@ class _InferWithViews(NopythonTypeInference):  # type: ignore[misc]
 
 
 class _Pipeline(compiler.CompilerBase):  # type: ignore[misc]
-    def define_pipelines(self) -> list[Any]:
+    def define_pipelines(self) -> list[object]:
         manager = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
         swap = {NopythonTypeInference: _InferWithViews}
         manager.passes = [(swap.get(step, step), name) for step, name in manager.passes]
@@ -67,7 +68,7 @@ class _Pipeline(compiler.CompilerBase):  # type: ignore[misc]
 
 
 @functools.cache
-def _compile(function: Callable[..., Any], arguments: tuple[Any, ...], inline: bool) -> Any:
+def _compile(function: Callable[..., object], arguments: tuple[object, ...], inline: bool) -> Any:
     flags = compiler.Flags()
     flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
     flags.nrt = False
@@ -82,19 +83,19 @@ def _compile(function: Callable[..., Any], arguments: tuple[Any, ...], inline: b
 
 
 @functools.cache
-def _declare(function: Callable[..., Any], inline: bool) -> type:
+def _declare(function: Callable[..., object], inline: bool) -> type:
     """Teach Numba to call a function, and return the template that types such calls."""
 
     class Call(templates.AbstractTemplate):  # type: ignore[misc]
         key = staticmethod(function)
 
-        def generic(self, arguments: tuple[Any, ...], keywords: Any) -> Any:
+        def generic(self, arguments: tuple[object, ...], keywords: object) -> object:
             receiver = getattr(self, "this", None)
             plain = tuple(types.unliteral(item) for item in arguments)
             result = _compile(function, plain if receiver is None else (receiver, *plain), inline)
             return templates.signature(result.signature.return_type, *plain, recvr=receiver)
 
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    def lower(context: Any, builder: object, signature: Any, values: list[object]) -> object:
         result = _compile(function, tuple(signature.args), inline)
         if len(values) < len(signature.args):  # Numba drops a receiver that has no fields.
             values = [context.get_constant_undef(signature.args[0]), *values]
@@ -143,12 +144,12 @@ def kernels_like(base: type) -> Callable[[C], C]:
 class _MethodLookup(templates.AttributeTemplate):  # type: ignore[misc]
     key = types.BaseNamedTuple
 
-    def generic_resolve(self, owner: Any, name: str) -> Any:
+    def generic_resolve(self, owner: Any, name: str) -> object:
         template = _METHODS.get(owner.instance_class, {}).get(name)
         return None if template is None else types.BoundFunction(template, owner)
 
 
-def is_compiled(state: Any) -> bool:
+def is_compiled(state: object) -> bool:
     """Return whether a state can enter compiled code: none of its parts is plain Python."""
     if not ENABLED or type(state) not in _METHODS:
         return False
@@ -157,6 +158,11 @@ def is_compiled(state: Any) -> bool:
     except ValueError:
         return False
     return True
+
+
+def unsigned(key: int) -> int:
+    """Return a key as entries must be given it: a plain int would be taken as signed."""
+    return cast(int, np.uint64(key))
 
 
 def entry(function: F) -> F:

@@ -4,9 +4,10 @@ Unboxing costs more than most kernels do. So a state is converted once, into a b
 and later calls pass only that block's address.
 """
 
+import ctypes
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numba
 import numpy as np
@@ -24,14 +25,20 @@ from numba.extending import (
 
 from regretless.numerics.jit import is_compiled, quick_entry
 
+T = TypeVar("T")
+_C_TYPES: dict[type, type[ctypes.c_int64 | ctypes.c_double]] = {
+    int: ctypes.c_int64,
+    float: ctypes.c_double,
+}
+
 
 class _Address(types.Type):  # type: ignore[misc]
-    def __init__(self, pinned: Any) -> None:
+    def __init__(self, pinned: object) -> None:
         self.pinned = pinned
         super().__init__(f"Address({pinned})")
 
     @property
-    def key(self) -> Any:
+    def key(self) -> object:
         return self.pinned
 
 
@@ -39,13 +46,13 @@ register_model(_Address)(models.OpaqueModel)
 
 
 @unbox(_Address)  # type: ignore[untyped-decorator]
-def _unbox(kind: Any, value: Any, c: Any) -> Any:
+def _unbox(kind: object, value: object, c: Any) -> object:
     return NativeValue(c.pyapi.long_as_voidptr(value))
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def _write(typing_context: Any, block: Any, state: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+def _write(typing_context: object, block: object, state: object) -> object:
+    def generate(context: Any, builder: Any, signature: object, values: Any) -> object:
         data = context.make_array(block)(context, builder, values[0]).data
         builder.store(values[1], builder.bitcast(data, values[1].type.as_pointer()))
         return context.get_dummy_value()
@@ -53,41 +60,42 @@ def _write(typing_context: Any, block: Any, state: Any) -> Any:
     return types.none(block, state), generate
 
 
-def unpin(address: Any) -> Any:
+def unpin(address: T) -> T:
     """Return the state behind the first argument of a function given to `Pinned.bind`."""
     return address
 
 
 @type_callable(unpin)  # type: ignore[untyped-decorator]
-def _type_unpin(typing_context: Any) -> Any:
+def _type_unpin(typing_context: object) -> object:
     return lambda address: address.pinned
 
 
 @lower_builtin(unpin, _Address)  # type: ignore[untyped-decorator]
-def _lower_unpin(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+def _lower_unpin(context: Any, builder: Any, signature: Any, values: Any) -> object:
     layout = context.get_value_type(signature.return_type)
     return builder.load(builder.bitcast(values[0], layout.as_pointer()), typ=layout)
 
 
 @quick_entry
-def _pin(block: Any, state: Any) -> None:
+def _pin(block: object, state: object) -> None:
     _write(block, state)
 
 
 class Pinned:
     """A state that compiled functions can reach cheaply. A plain-Python state runs as Python."""
 
-    def __init__(self, state: Any, core: Any) -> None:
+    def __init__(self, state: object, core: object) -> None:
         """`state` runs compiled if `core`, the part of it that may be a user's own, can."""
         self._state = state  # Keeps alive the arrays that the block points to.
         self._type = _Address(numba.typeof(state)) if is_compiled(core) else None
+        self.compiled = self._type is not None
         if self._type is not None:
             context = cpu_target.target_context
             size = context.get_abi_sizeof(context.get_value_type(self._type.pinned))
             self._block = np.zeros(size // 8 + 1, np.int64)
             _pin(self._block, state)
 
-    def bind(self, function: Any, *examples: Any) -> Callable[..., Any]:
+    def bind(self, function: Any, *examples: float) -> Callable[..., Any]:
         """Return an entry with this state as its first argument.
 
         The other arguments are not checked: they must have the types of the examples, and the
@@ -97,3 +105,24 @@ class Pinned:
             return partial(getattr(function, "py_func", function), self._state)
         compiled = function.compile((self._type, *map(numba.typeof, examples)))
         return partial(compiled, self._block.ctypes.data)
+
+    def bind_unlocked(self, function: Any, *examples: float) -> Callable[..., bool]:
+        """Like `bind`, for an entry that returns a flag, with the GIL released while it runs.
+
+        It calls the same machine code, by Numba's convention, so nothing is compiled twice.
+        """
+        signature = (self._type, *map(numba.typeof, examples))
+        function.compile(signature)
+        result = function.overloads[signature]
+        address = result.library.get_pointer_to_function(result.fndesc.llvm_func_name)
+        pointer, kinds = ctypes.c_void_p, [_C_TYPES[type(example)] for example in examples]
+        flag, fault = ctypes.c_int64(), ctypes.c_void_p()
+        first = ctypes.byref(flag), ctypes.byref(fault), self._block.ctypes.data
+        native = ctypes.CFUNCTYPE(ctypes.c_int, pointer, pointer, pointer, *kinds)(address)
+
+        def call(*arguments: float) -> bool:
+            if native(*first, *arguments):
+                raise ArithmeticError(f"{function.__name__} failed")
+            return bool(flag.value)
+
+        return call

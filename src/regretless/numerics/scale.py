@@ -3,14 +3,25 @@
 import math
 from typing import NamedTuple
 
+from regretless.base.arrays import Bools, Floats
 from regretless.numerics.jit import kernels
-from regretless.numerics.state import Vars, variables
-from regretless.numerics.vectors import larger
+from regretless.numerics.state import Scalars
 
 # A reward is a lone spike when it lies this many times the others' range beyond them all.
 _SPIKE = 4.0
 _REWARDS_TO_JUDGE = 10
-_FAIR_TRIAL = 2.5
+
+
+class Window(Scalars):
+    low: float
+    high: float
+    count: float = 0.0
+    average: float = 0.0
+    squares: float = 0.0
+    lowest: float = math.inf
+    next_lowest: float = math.inf
+    highest: float = -math.inf
+    next_highest: float = -math.inf
 
 
 @kernels
@@ -20,9 +31,12 @@ class Scale(NamedTuple):
     Without a declared range the window spans the rewards so far, less a lone spike at either
     end. That spike is pulled in to the window; a second one shows that it was no accident, and
     from then on such rewards count in full.
+
+    A spike among the first rewards is recognised only after it has been learnt from. `mend`,
+    `has_shrunk` and `holds` take it back out of means, sums and rows.
     """
 
-    v: Vars
+    v: Window
     declared: bool
 
     def observe(self, reward: float) -> float:
@@ -65,30 +79,33 @@ class Scale(NamedTuple):
             return 0.5 * self.width()
         return min(math.sqrt(self.v.squares / self.v.count), 0.5 * self.width())
 
-    def fair_trial(self, arms: int) -> float:
-        """Return how many pulls an arm is owed before its record alone may write it off."""
-        return _FAIR_TRIAL * math.log(1.0 + self.v.count / arms)
+    def beyond(self) -> float:
+        """Return a value above every reward, for an arm that has had none."""
+        return self.v.high + self.width()
 
-    def benefit(self, pulls: float, owed: float) -> float:
-        """Return the benefit of the doubt for an arm that has not had its fair trial.
+    def as_loss(self, reward: float) -> float:
+        """Return a reward's place in the window, from 0 at the top to 1 at the bottom."""
+        width = self.v.high - self.v.low
+        return (self.v.high - reward) / width if width > 0.0 else 0.5
 
-        The deviation shrinks as play settles on a steady arm, so a bonus made of it alone would
-        never bring back an arm that started badly. The window's width does not shrink.
-        """
-        return float(self.width() * larger(owed / (pulls + 1.0) - 1.0, 0.0))
+    def mend(self, totals: Floats, pulls: Floats, arm: int) -> bool:
+        """Pull in an arm's total if its mean holds an early spike, and return whether it did."""
+        mean = totals[arm] / max(pulls[arm], 1.0)
+        inside = self.confine(mean)
+        if not abs(inside - mean) > 1e-3 * self.width():
+            return False
+        totals[arm] = inside * pulls[arm]
+        return True
+
+    def has_shrunk(self, width: float) -> bool:
+        """Return whether sums that were kept in a window of this width hold an early spike."""
+        return self.v.high - self.v.low < 0.5 * width
+
+    def holds(self, rewards: Floats) -> Bools:
+        """Return which rewards are not early spikes. Runs in Python."""
+        return (rewards >= self.v.low) & (rewards <= self.v.high)
 
 
 def start_scale(declared: tuple[float, float] | None) -> Scale:
     low, high = declared or (0.0, 0.0)
-    v = variables(
-        count=0.0,
-        average=0.0,
-        squares=0.0,
-        low=low,
-        high=high,
-        lowest=math.inf,
-        next_lowest=math.inf,
-        highest=-math.inf,
-        next_highest=-math.inf,
-    )
-    return Scale(v, declared is not None)
+    return Scale(Window(low=low, high=high), declared is not None)

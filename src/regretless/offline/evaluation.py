@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from regretless.base.arrays import as_range
+from regretless.base.arrays import Floats, as_range
 from regretless.formats.log import Log
 from regretless.live import Agent
 from regretless.offline import regression, replay, targets
 from regretless.offline.intervals import Estimate, Weighted
 from regretless.policies import Policy, Uniform
+from regretless.policies.own import is_policy
 from regretless.report.text import Text, number
 
 # Fewer effective rows than this say little, whatever the interval.
@@ -24,7 +25,7 @@ class CannotEvaluate(ValueError):
 
 def evaluate(
     log: Log,
-    target: Any = None,
+    target: object = None,
     *,
     reward_range: tuple[float, float] | None = None,
     bandwidth: float | None = None,
@@ -59,7 +60,7 @@ def evaluate(
         plan = replay.play_along(log, agent.learner, learns=False)
     elif isinstance(target, Uniform):
         plan = targets.uniform(log)
-    elif isinstance(target, Policy | type) or hasattr(target, "learn"):
+    elif isinstance(target, Policy | type) or is_policy(target):
         agent = Agent(target, log.space, seed=0, losses=log.losses, reward_range=reward_range)
         plan = replay.play_along(log, agent.learner, learns=True)
     elif target is None:
@@ -134,7 +135,7 @@ class Evaluation:
     def logged(self) -> float:
         return float(np.average(self._log.rewards, weights=self._log.weights))
 
-    def _parts(self) -> tuple[Any, Any]:
+    def _parts(self) -> tuple[Floats, Floats | float]:
         """Return each row's importance weight, and how many rows it stands for."""
         copies = 1.0 if self._log.weights is None else self._log.weights
         return self._target.chances / self._probabilities, copies

@@ -5,20 +5,20 @@ leak, because a bandit's later choices depend on this row's reward.
 """
 
 import contextlib
-from typing import Any
 
 import numpy as np
 
-from regretless.base.arrays import Floats, Ints
+from regretless.base.arrays import Bools, Floats, Ints
 from regretless.features.encoder import encode_table
 from regretless.formats.log import Log
 from regretless.models import Independent, Linear
-from regretless.models.model import Use
+from regretless.models.model import Predicts, Request
+from regretless.models.refits import refits
 from regretless.numerics.jit import entry
 from regretless.numerics.random import u64
 from regretless.numerics.vectors import dot
 from regretless.offline.targets import Target, of_arms
-from regretless.policies.policy import maintain
+from regretless.policies.structured.fair_trial import FairTrial
 from regretless.spaces.arms import Arms, Vectors
 from regretless.spaces.box import Box
 from regretless.spaces.space import Task, Turn
@@ -30,7 +30,14 @@ _MOST_FEATURES = 100
 
 
 @entry
-def _predict(model: Any, rows: Any, table: Floats, which: Ints, out: Floats, start: int) -> int:
+def _predict(
+    model: Predicts,
+    rows: tuple[Floats, Ints, Floats, Bools],
+    table: Floats,
+    which: Ints,
+    out: Floats,
+    start: int,
+) -> int:
     """Predict the target's and the logged action's rewards, until a refit is due."""
     contexts, arms, rewards, nothing = rows
     for row in range(start, len(arms)):
@@ -38,7 +45,7 @@ def _predict(model: Any, rows: Any, table: Floats, which: Ints, out: Floats, sta
         scores, window = model.estimate(turn), model.scale.v
         for arm in range(len(scores)):
             # An untried arm is scored above every reward, and is better guessed as the mean.
-            untried = scores[arm] >= window.high + model.scale.width()
+            untried = scores[arm] >= model.scale.beyond()
             scores[arm] = (
                 window.average if untried else min(max(scores[arm], window.low), window.high)
             )
@@ -73,7 +80,7 @@ def predictions(log: Log, target: Target) -> tuple[Floats, Floats]:
     else:
         space = Arms(space.size)
     models = Linear() if contexts.shape[1] or isinstance(space, Vectors) else Independent()
-    model = models.start(Task(space, contexts.shape[1]), Use("EpsilonGreedy"))
+    model = models.estimates(Task(space, contexts.shape[1]), Request(FairTrial()))
     which = np.zeros(len(log), np.int64) if target.which is None else target.which.astype(np.int64)
     rows = (
         np.ascontiguousarray(contexts),
@@ -84,5 +91,7 @@ def predictions(log: Log, target: Target) -> tuple[Floats, Floats]:
     out, row = np.empty((len(log), 2)), 0
     while row < len(log):
         row = _predict(model, rows, np.ascontiguousarray(target.table), which, out, row)
-        maintain(model)
+        for part in refits.within(model):  # Nothing waits on these, so they have no lag.
+            if part.refit_seconds():
+                part.refit()
     return out[:, 0], out[:, 1]

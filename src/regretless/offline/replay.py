@@ -5,13 +5,15 @@ from typing import Any
 import numpy as np
 
 from regretless.base import limits
-from regretless.base.arrays import Bools
+from regretless.base.arrays import Bools, Floats
 from regretless.formats.log import Log
 from regretless.live import Agent
+from regretless.live.chooser import Chooser
 from regretless.live.learner import Learner
 from regretless.offline.targets import Target
 from regretless.spaces.arms import Finite
 from regretless.spaces.box import Box
+from regretless.spaces.cells import CellMenu
 
 
 def unseen_rows(log: Log, agent: Agent) -> tuple[Bools, tuple[str, ...]]:
@@ -27,11 +29,11 @@ def unseen_rows(log: Log, agent: Agent) -> tuple[Bools, tuple[str, ...]]:
     return fresh, tuple(notes)
 
 
-def _check_measures(log: Log, learner: Learner) -> None:
-    space = learner.space
-    if learner.measure != log.measure:
+def _check_measures(log: Log, chooser: Chooser) -> None:
+    space = chooser.space
+    if chooser.measure != log.measure:
         raise ValueError(
-            f"the log's probabilities are a {log.measure} and the target's a {learner.measure}, so "
+            f"the log's probabilities are a {log.measure} and the target's a {chooser.measure}, so "
             "they cannot be compared; for a log of densities, read it with actions=rl.Interval(...)"
         )
     if isinstance(space, Box) and space.dimension != log.space.dimension:
@@ -44,13 +46,14 @@ def play_along(log: Log, learner: Learner, learns: bool) -> Target:
     One that `learns` is taught a row with a chance in proportion to its importance weight, so
     that what it sees is close to what it would have seen live.
     """
-    _check_measures(log, learner)
+    chooser = learner.chooser
+    _check_measures(log, chooser)
     assert log.probabilities is not None
-    rng, space, size = np.random.default_rng(0), learner.space, log.space.size
-    steady = not learns and log.allowed is None and not learner.task.features
-    if steady and isinstance(space, Finite) and learner.policy.covers(learner.task):
-        learner.pose(None, None)
-        padded = np.append(learner.chances(0, False), 0.0)
+    rng, space, size = np.random.default_rng(0), chooser.space, log.space.size
+    steady = not learns and log.allowed is None and not chooser.task.features
+    if steady and isinstance(space, Finite) and chooser.policy.covers(chooser.task):
+        chooser.pose(None, None)
+        padded = np.append(chooser.chances(0, False), 0.0)
         return Target.of_rows(log, padded[space.match(log.actions)][None], None)
     limits.check(len(log) * size, limits.TABLE_CELLS, "rows times actions")
     table, chances = np.zeros((len(log), size or space.dimension)), np.zeros(len(log))
@@ -58,29 +61,29 @@ def play_along(log: Log, learner: Learner, learns: bool) -> Target:
     thinning = float(np.quantile(log.probabilities, 0.1))
     luck, actions = rng.random((len(log), 2)), log.chosen
     for row, context in enumerate(log.each_context()):
-        context, allowed = learner.encoder.snapshot(context), None
+        chooser = learner.chooser
+        context, allowed = chooser.encoder.snapshot(context), None
         if log.allowed is not None and isinstance(space, Finite):
             allowed = [space.actions[arm] for arm in arms[log.allowed[row]] if arm >= 0]
             if not allowed:
                 continue
-        weights = learner.chances(row, learner.pose(context, allowed) is not None)
+        weights = chooser.chances(row, chooser.pose(context, allowed) is not None)
         peak = 1.0
-        if isinstance(space, Box):
-            peak = (weights / learner.desk.menu.volumes).max() / learner.desk.menu.volume
-            chances[row], table[row] = _on_cells(
-                learner, weights, log.taken[row], luck[row, 1], rng
-            )
+        if isinstance(menu := chooser.runner.menu, CellMenu):
+            peak = (weights / menu.volumes).max() / menu.volume
+            chances[row] = menu.density_at(weights, log.taken[row])
+            table[row] = _draw(menu, weights, luck[row, 1], rng)
         elif arms is not None:
             table[row] = weights[arms] * (arms >= 0)
             chances[row] = table[row, log.taken[row]]
         else:
-            listed = learner.labelled(weights, False)
+            listed = chooser.labelled(weights, False)
             table[row] = [listed.get(action, 0.0) for action in log.actions]
             chances[row] = table[row, log.taken[row]]
         if learns and luck[row, 0] * log.probabilities[row] * peak < chances[row] * thinning:
             if log.teachable is None or log.teachable[row]:
                 learner.learn_row(
-                    actions[row], chances[row], context, log.rewards[row] * learner.task.sign
+                    actions[row], chances[row], context, log.rewards[row] * chooser.task.sign
                 )
     notes = (
         f"The policy learnt from {learner.rewards:,} rows; its value is averaged over that run.",
@@ -88,13 +91,7 @@ def play_along(log: Log, learner: Learner, learns: bool) -> Target:
     return Target(chances, table, np.arange(len(log)) if size else None, notes * learns)
 
 
-def _on_cells(learner: Learner, weights: Any, point: Any, u: float, rng: Any) -> tuple[float, Any]:
-    """Return the density at a point, and a draw."""
-    menu = learner.desk.menu
-    unit = (point - menu.corner) / menu.sides
-    inside = (np.abs(unit - menu.centres) <= menu.widths / 2 + 1e-12).all(axis=1)
-    cell = inside.argmax()
-    drawn = min(int(np.searchsorted(weights.cumsum(), u)), len(weights) - 1)
-    draw = menu.centres[drawn] + menu.widths[drawn] * (rng.random(len(point)) - 0.5)
-    density = inside[cell] * weights[cell] / (menu.volumes[cell] * menu.volume)
-    return float(density), menu.corner + menu.sides * draw
+def _draw(menu: CellMenu, weights: Floats, u: float, rng: np.random.Generator) -> Floats:
+    cell = min(int(np.searchsorted(weights.cumsum(), u)), len(weights) - 1)
+    unit: Floats = menu.centres[cell] + menu.widths[cell] * (rng.random(len(menu.sides)) - 0.5)
+    return menu.corner + menu.sides * unit

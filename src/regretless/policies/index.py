@@ -1,10 +1,12 @@
 """The state shared by all policies that play the highest index."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from regretless.base.arrays import Floats
+from regretless.models.model import Bounds
 from regretless.numerics.jit import kernels
 from regretless.numerics.vectors import argmax, fill, share_among_best
+from regretless.policies.policy import modelled
 from regretless.spaces.space import Turn
 
 
@@ -12,7 +14,7 @@ from regretless.spaces.space import Turn
 class HighestIndex(NamedTuple):
     """Plays the arm with the highest `model.upper`, and breaks ties at random."""
 
-    model: Any
+    model: Bounds
 
     def choose(self, turn: Turn) -> tuple[int, float]:
         arm, ties = argmax(turn.bar(self.model.upper(turn)), turn.key)
@@ -24,5 +26,7 @@ class HighestIndex(NamedTuple):
         return True
 
     def learn(self, turn: Turn, arm: int, probability: float, reward: float) -> bool:
-        due: bool = self.model.update(turn, arm, reward)
-        return due
+        return self.model.update(turn, arm, reward)
+
+
+modelled.add(HighestIndex)

@@ -1,13 +1,15 @@
 """A user's own policy in plain Python, adapted to the kernel contract."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from regretless.base.arrays import Floats
-from regretless.numerics.random import generator
+from regretless.base.arrays import Floats, Ints
+from regretless.numerics.hooks import adopts, exports
+from regretless.numerics.random import Key, generator
+from regretless.numerics.state import Unsaved
 from regretless.policies.policy import Policy
 from regretless.spaces.space import Space, Task, Turn
 
@@ -36,11 +38,11 @@ class Own(Policy):
     def __repr__(self) -> str:
         return f"{type(self.policy).__name__}()"
 
-    def start(self, task: Task) -> Any:
+    def start(self, task: Task) -> "OwnState":
         return OwnState(self.policy, task.space, [self.policy.start(task.space)], generator())
 
-    def notes(self, task: Task) -> int:
-        return 1 + NOTE_SIZE
+    def notes(self, task: Task) -> dict[str, int]:
+        return {"length": 1, "note": NOTE_SIZE}
 
     def reads_contexts(self, task: Task) -> bool:
         return True
@@ -49,12 +51,16 @@ class Own(Policy):
         return bool(getattr(self.policy, "full_support", False))
 
 
-def as_policy(policy: Any) -> Policy:
+def is_policy(candidate: object) -> bool:
+    return all(callable(getattr(candidate, name, None)) for name in ("start", "choose", "learn"))
+
+
+def as_policy(policy: object) -> Policy:
     if isinstance(policy, Policy):
         return policy
     if isinstance(policy, type):
         raise TypeError(f"give a policy, not its class: {policy.__name__}()")
-    if not all(callable(getattr(policy, name, None)) for name in ("start", "choose", "learn")):
+    if not is_policy(policy):
         raise TypeError(
             f"{policy!r} is not a policy; use one such as rl.Adaptive(), or an object with "
             "start, choose and learn methods"
@@ -65,12 +71,12 @@ def as_policy(policy: Any) -> Policy:
 class OwnState(NamedTuple):
     """`held` is a list of one, so that a restored state can replace the user's."""
 
-    policy: Any
+    policy: Unsaved[Any]
     space: Space
-    held: list[Any]
-    rng: Any
+    held: list[object]
+    rng: Callable[[Key], np.random.Generator]
 
-    def _inputs(self, turn: Turn) -> tuple[Any, Any, Any]:
+    def _inputs(self, turn: Turn) -> tuple[object, Floats | None, Ints | None]:
         allowed = None
         if self.space.size:
             everything = np.arange(self.space.size)
@@ -117,7 +123,7 @@ class OwnState(NamedTuple):
         self.policy.learn(self.held[0], ticket, float(reward))
         return False
 
-    def export(self) -> Any:
+    def export(self) -> object:
         state = self.held[0]
         if not isinstance(state, Mapping | np.ndarray | None):
             raise TypeError(
@@ -126,10 +132,14 @@ class OwnState(NamedTuple):
             )
         return state
 
-    def restore(self, state: Any) -> None:
-        self.held[0] = state
+    def restore(self, content: object) -> None:
+        self.held[0] = content
 
     def adopt(self, old: "OwnState") -> None:
         if old.space != self.space:
             raise TypeError("actions cannot be added to or removed from a plain-Python policy")
         self.held[0] = old.held[0]
+
+
+exports.add(OwnState)
+adopts.add(OwnState)

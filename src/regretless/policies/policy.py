@@ -1,31 +1,60 @@
 """The contract between policies and the drivers that run them."""
 
-from collections.abc import Callable
-from typing import Any, Self
+from typing import Protocol, Self
 
 from regretless.base.arrays import Floats
-from regretless.base.settings import Settings
-from regretless.numerics.state import parts
+from regretless.base.settings import Algorithm
+from regretless.models.model import Model
+from regretless.numerics.hooks import Hook
 from regretless.spaces.space import Task, Turn
 
-#: Returned by `choose` in place of an arm: run `maintain`, then ask again.
+#: Returned by `choose` in place of an arm: `rescue` the state, then ask again.
 PENDING = -1
 
 
-class Policy(Settings):
+class State(Protocol):
+    """The kernels of a started policy: methods of a named tuple of arrays.
+
+    Only `learn` may change what has been learnt. That makes a state a function of its rewards in
+    order of arrival, which is what lets it be restarted, shared and asked for probabilities.
+    """
+
+    def choose(self, turn: Turn) -> tuple[int, float]:
+        """Return an arm and the chance of drawing it, or NaN where that is costly to know."""
+
+    def spread(self, turn: Turn, out: Floats) -> bool:
+        """Write the distribution that `choose` draws from. Return False to ask for a rescue."""
+
+    def learn(self, turn: Turn, arm: int, probability: float, reward: float) -> bool:
+        """Learn from a reward, higher being better. Return True if a refit or a rescue is due.
+
+        Notes are NaN for a reward from an old log, which came with no ticket.
+        """
+
+
+class Modelled(Protocol):
+    @property
+    def model(self) -> Model: ...
+
+
+#: States that decide by one model.
+modelled = Hook[Modelled]()
+
+
+class Policy(Algorithm):
     """The settings of a way to choose actions. `start` returns the state that does the work."""
 
     def resolve(self, task: Task) -> Self:
         """Return the policy with the settings that depend on the task filled in."""
         return self
 
-    def start(self, task: Task) -> Any:
-        """Return a fresh `State`, or raise ValueError if the policy does not suit the task."""
+    def start(self, task: Task) -> State:
+        """Return a fresh state, or raise ValueError if the policy does not suit the task."""
         raise NotImplementedError
 
-    def notes(self, task: Task) -> int:
-        """Return how many numbers `choose` leaves in the ticket's notes."""
-        return 0
+    def notes(self, task: Task) -> dict[str, int]:
+        """Return what `choose` leaves in the ticket's notes, in order: names and their lengths."""
+        return {}
 
     def reads_contexts(self, task: Task) -> bool:
         """Return whether contexts would make any difference."""
@@ -49,49 +78,13 @@ class Policy(Settings):
             )
         return task.space.size
 
-    def needs_for_theory(self, task: Task, *names: str) -> list[Any]:
-        """Return the named settings, refusing to go on without them and a reward range."""
-        missing = [name for name in names if getattr(self, name) is None]
+    def needs_for_theory(self, task: Task, **settings: float | None) -> list[float]:
+        """Return the settings' values, refusing to go on without them and a reward range."""
+        missing = [name for name, value in settings.items() if value is None]
         if task.reward_range is None:
             missing.append("reward_range")
         if missing:
             raise ValueError(
                 f"{type(self).__name__}(tuning='theory') also needs: {', '.join(missing)}"
             )
-        return [getattr(self, name) for name in names]
-
-
-class State:
-    """The kernels of a started policy: methods of a named tuple of arrays.
-
-    Only `learn` may change what has been learnt. That makes a state a function of its rewards in
-    order of arrival, which is what lets it be restarted, shared and asked for probabilities.
-    """
-
-    def choose(self, turn: Turn) -> tuple[int, float]:
-        """Return an arm and the chance of drawing it, or NaN where that is costly to know."""
-        raise NotImplementedError
-
-    def spread(self, turn: Turn, out: Floats) -> bool:
-        """Write the distribution that `choose` draws from. Return False to ask for `maintain`."""
-        raise NotImplementedError
-
-    def learn(self, turn: Turn, arm: int, probability: float, reward: float) -> bool:
-        """Learn from a reward, higher being better. Return True to ask for `maintain`.
-
-        Notes are NaN for a reward from an old log, which came with no ticket.
-        """
-        raise NotImplementedError
-
-
-def maintain(state: Any) -> None:
-    """Do the rare work that a kernel asked for, in Python: refits, or a general LP solver."""
-    for part in parts(state):
-        if hasattr(part, "maintain"):
-            part.maintain()
-
-
-def reporter(state: Any) -> Callable[[Floats | None], dict[str, float]]:
-    """Return a function from the arms' true means, if known, to what the state says of its run."""
-    reporting = [part for part in parts(state) if hasattr(part, "report")]
-    return lambda truth: {k: v for part in reporting for k, v in part.report(truth).items()}
+        return [value for value in settings.values() if value is not None]

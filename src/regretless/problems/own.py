@@ -12,7 +12,7 @@ from regretless.numerics.random import Key, generator, split
 from regretless.problems.problem import Draw, Instance, Problem, World
 from regretless.spaces.arms import as_space
 from regretless.spaces.box import Box
-from regretless.spaces.cells import grid_menu
+from regretless.spaces.cells import CellMenu, grid_menu
 from regretless.spaces.space import Space, Task
 
 # Fixed actions that stand in for a continuous space when the best one moves.
@@ -41,7 +41,7 @@ class OwnProblem(Problem):
             raise TypeError("a problem on a continuous space needs best(t, context)")
         if hasattr(preview, "context"):  # Only to learn the keys and categories.
             for t in range(horizon):
-                encoder.admit(encoder.snapshot(preview.context(t, rng)))
+                encoder = encoder.extended(encoder.snapshot(preview.context(t, rng)))
         elif not space.size:
             rivals = _rivals(space, [preview.best(t, None) for t in range(horizon)])
         task = Task(
@@ -60,8 +60,7 @@ def _rivals(space: Space, best: list[object]) -> list[object]:
         return []
     actions = {repr(action): action for action in best}
     rivals = [actions[name] for name, _ in counts.most_common(_RIVALS)]
-    if isinstance(space, Box):
-        menu = grid_menu(space, _RIVALS)
+    if isinstance(space, Box) and isinstance(menu := grid_menu(space, _RIVALS), CellMenu):
         rivals += [space.action(0, menu.corner + menu.sides * centre) for centre in menu.centres]
     return rivals
 
@@ -95,9 +94,7 @@ class _OwnWorld(World):
         vector = np.zeros(self._task.features)
         context = self._encoder.snapshot(self._context)
         if not self._encoder.encode(context, vector):
-            wider = Encoder(self._encoder.columns)
-            wider.admit(context)
-            self._unknown += wider.width > len(vector)
+            self._unknown += self._encoder.width_with(context) > len(vector)
             if self._unknown > 30 + self._t / 10:
                 raise ValueError(
                     f"this run's contexts, such as {self._context!r:.80}, have keys or categories "

@@ -15,7 +15,8 @@ from regretless.numerics.random import Key, normal
 from regretless.numerics.state import zeros
 from regretless.numerics.vectors import dot
 from regretless.problems.problem import Draw, Instance, Problem
-from regretless.spaces.paths import Graph, Paths, as_graph
+from regretless.spaces.graph import Graph, as_graph
+from regretless.spaces.paths import Paths
 from regretless.spaces.space import Task
 
 
@@ -23,7 +24,7 @@ def grid_graph(side: int) -> Graph:
     nodes = np.arange(side * side).reshape(side, side)
     pairs = [(nodes[:, :-1], nodes[:, 1:]), (nodes[:-1], nodes[1:])]
     edges = np.vstack([np.column_stack([a.ravel(), b.ravel()]) for a, b in pairs])
-    return Graph(side * side, edges, np.ones(len(edges)), directed=False)
+    return Graph(range(side * side), edges, np.ones(len(edges)), directed=False)
 
 
 class Routing(Problem):

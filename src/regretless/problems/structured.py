@@ -44,7 +44,7 @@ class FromClass(Problem):
 
         def draw(rng: np.random.Generator) -> Instance:
             row = rng.integers(len(table)) if truth is None else truth
-            means = row if isinstance(row, np.ndarray) else table[row]
+            means = table[row] if isinstance(row, int | np.integer) else np.asarray(row, float)
             return table_instances(task, means, noise=GAUSSIAN, spread=self.sigma)(rng)
 
         return draw

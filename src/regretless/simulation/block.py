@@ -5,16 +5,17 @@ import functools
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from regretless.base import limits
 from regretless.base.arrays import Floats, Ints
+from regretless.models.refits import LONGEST_LAG, RefitJob, refit_job, refits
 from regretless.numerics import random
-from regretless.numerics.jit import is_compiled
-from regretless.numerics.state import buffers, variables, view, zeros
-from regretless.policies.policy import Policy, maintain, reporter
+from regretless.numerics.hooks import reports, rescue
+from regretless.numerics.jit import is_compiled, unsigned
+from regretless.numerics.state import Array, buffers, view, zeros
+from regretless.policies.policy import Policy, State
 from regretless.problems.problem import Draw, Instance, Problem
 from regretless.simulation import loop
 from regretless.spaces.space import Task
@@ -36,7 +37,7 @@ class Plan:
     delay: int
     batch: int
 
-    def instance(self, draw: Draw, run: int, rng: Callable[[int], Any]) -> Instance:
+    def instance(self, draw: Draw, run: int, rng: Callable[[int], np.random.Generator]) -> Instance:
         instance = draw(rng(self.key ^ run))
         if self.reward_range is None:
             return instance
@@ -58,13 +59,13 @@ class Block:
     diagnostics: list[dict[str, float]]
 
 
-def _start_run(plan: Plan, policy: Policy, task: Task, pulls: Ints) -> loop.Run:
-    ring = min(plan.delay + plan.batch, plan.horizon + 1)
+def _start_run(plan: Plan, policy: Policy, state: State, task: Task, pulls: Ints) -> loop.Run:
+    lag = LONGEST_LAG if refits.within(state) else 0  # A new fit learns these rounds again.
+    ring = min(plan.delay + plan.batch + lag, plan.horizon + 1)
     low, high = task.bounds or (-limits.MAGNITUDE, limits.MAGNITUDE)
-    counts = dict.fromkeys(("played", "released", "learnt", "head", "tail", "checkpoint"), 0)
     return loop.Run(
-        variables(run=0, **counts, reward=0.0, gap=0.0, latest=0.0),
-        np.uint64(plan.key),  # type: ignore[arg-type]
+        loop.Progress(),
+        unsigned(plan.key),
         plan.checkpoints,
         curves=zeros(len(plan.checkpoints), 2),
         pulls=pulls,
@@ -73,7 +74,7 @@ def _start_run(plan: Plan, policy: Policy, task: Task, pulls: Ints) -> loop.Run:
         rewards=zeros(ring),
         contexts=zeros(ring, task.features),
         points=zeros(ring, task.space.dimension),
-        notes=zeros(ring, policy.notes(task)),
+        notes=zeros(ring, sum(policy.notes(task).values())),
         allowed=np.zeros(0, np.bool_),
         delay=plan.delay,
         batch=plan.batch,
@@ -82,10 +83,23 @@ def _start_run(plan: Plan, policy: Policy, task: Task, pulls: Ints) -> loop.Run:
     )
 
 
+def _refit(state: State, run: loop.Run, job: RefitJob | None) -> RefitJob | None:
+    """Install a job by running it and going back over its lag, or else start the next one."""
+    v = run.v
+    if job is not None:
+        job.run(state)
+        v.learnt, v.tail = v.learnt - job.lag, (v.tail - job.lag) % len(run.arms)
+        return None
+    job = refit_job(state)
+    if job is not None:
+        v.install = v.learnt + job.lag
+    return job
+
+
 def compile_for(plan: Plan, policy: Policy, instance: Instance) -> None:
     """Compile in the calling thread, where Ctrl-C can reach, and refuse a mismatch early."""
     state = policy.start(instance.task)
-    run = _start_run(plan, policy, instance.task, zeros(1, 0, dtype=np.int64))
+    run = _start_run(plan, policy, state, instance.task, zeros(1, 0, dtype=np.int64))
     loop.player(state, instance.world)(state, instance.world, run, 0)
 
 
@@ -100,9 +114,9 @@ def play_block(
     draw = draw or plan.problem.instances(plan.horizon)
     curves = np.empty((len(runs), len(plan.checkpoints), 2))
     rewards = np.empty(len(runs))
-    reports = []
+    diagnostics = []
     started, pulls = None, np.zeros((0, 0), np.int64)
-    pristine: list[tuple[Any, Any]] = []
+    pristine: list[tuple[Array, Array]] = []
     rng = random.generator()
     chunk = 16
     for row, index in enumerate(runs):
@@ -115,18 +129,17 @@ def play_block(
             started, state = task, policy.start(task)
             arms = task.space.size if task.space.size <= _MOST_SHARES else 0
             pulls = pulls if row else zeros(len(plan.checkpoints), arms, dtype=np.int64)
-            run = _start_run(plan, policy, task, pulls)
+            run = _start_run(plan, policy, state, task, pulls)
             learnt = [*buffers(state), view(run.v).view(np.uint8)] if len(runs) > 1 else []
             small = is_compiled(state) and sum(array.size for array in learnt) < 100_000
             pristine = [(array, array.copy()) for array in learnt] if small else []
-            report = reporter(state)
-            play = loop.player(state, world)
-        run.v["run"] = index
-        played = 0
+            reporting = reports.within(state)
+            play, v = loop.player(state, world), run.v
+        v.run, played, job = index, 0, None
         while True:
             began = time.perf_counter()
             status = play(state, world, run, min(played + chunk, plan.horizon))
-            rounds = int(run.v["played"]) - played
+            rounds = int(v.played) - played
             played += rounds
             if rounds:
                 pace = _SECONDS_A_CHUNK / max(time.perf_counter() - began, 1e-7)
@@ -134,14 +147,16 @@ def play_block(
             if status == loop.OUT_OF_RANGE:
                 allowed = task.reward_range or (-limits.MAGNITUDE, limits.MAGNITUDE)
                 raise ValueError(
-                    f"round {played + 1} of run {index + 1} gave {task.sign * run.v.latest}, "
+                    f"round {played + 1} of run {index + 1} gave {task.sign * v.latest}, "
                     f"outside the reward range {allowed}; widen reward_range or leave it out"
                 )
             advance(rounds)
-            if status == loop.MAINTAIN:
-                maintain(state)
-            elif played == plan.horizon:
+            if status != loop.PAUSED:
+                rescue(state)
+            if status == loop.DUE:
+                job = _refit(state, run, job)
+            elif status == loop.PAUSED and played == plan.horizon:
                 break
-        curves[row], rewards[row] = run.curves, run.v["reward"]
-        reports.append(report(truth))
-    return Block(curves, rewards, pulls, reports)
+        curves[row], rewards[row] = run.curves, v.reward
+        diagnostics.append({k: v for part in reporting for k, v in part.report(truth).items()})
+    return Block(curves, rewards, pulls, diagnostics)

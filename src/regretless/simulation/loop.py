@@ -1,29 +1,47 @@
 """The one loop that plays every policy on every problem."""
 
-from typing import Any, NamedTuple
-
-import numpy as np
+from collections.abc import Callable
+from typing import NamedTuple
 
 from regretless.base.arrays import Bools, Floats, Ints
-from regretless.numerics.jit import entry, is_compiled, kernel, quick_entry
+from regretless.numerics.jit import entry, is_compiled, kernel, quick_entry, unsigned
 from regretless.numerics.random import POLICY, PROBLEM, Key, split, stream
-from regretless.numerics.state import Vars
+from regretless.numerics.state import Scalars
 from regretless.numerics.vectors import copy
+from regretless.policies.policy import State
+from regretless.problems.problem import World
 from regretless.spaces.space import Turn
 
-PAUSED, MAINTAIN, OUT_OF_RANGE = range(3)
+PAUSED, STUCK, DUE, OUT_OF_RANGE = range(4)
+
+
+class Progress(Scalars):
+    """Counts of rounds, the ring's `head` and `tail`, and the sums of `reward` and `gap`.
+
+    The policy's calls for a refit are ignored until `install` rewards have been learnt.
+    """
+
+    run: int = 0
+    played: int = 0
+    released: int = 0
+    learnt: int = 0
+    install: int = 0
+    head: int = 0
+    tail: int = 0
+    checkpoint: int = 0
+    reward: float = 0.0
+    gap: float = 0.0
+    latest: float = 0.0
 
 
 class Run(NamedTuple):
     """The simulator's own record of a run, and the ring of tickets that await their rewards.
 
-    `v` has the `run`'s index, the counts `played`, `released` and `learnt`, the ring's `head` and
-    `tail`, the next `checkpoint`, the sums `reward` and `gap`, and the `latest` reward. A row of
-    `curves` is the regret and the tracking regret at a checkpoint, and a row of `pulls` counts the
-    arms played since the one before.
+    A row of `curves` is the regret and the tracking regret at a checkpoint, and a row of `pulls`
+    counts the arms played since the one before.
     """
 
-    v: Vars
+    v: Progress
     key: Key
     checkpoints: Ints
     curves: Floats
@@ -47,7 +65,7 @@ def _turn(run: Run, key: Key, slot: int) -> Turn:
 
 
 @entry
-def play(state: Any, world: Any, run: Run, stop: int) -> int:
+def play(state: State, world: World, run: Run, stop: int) -> int:
     """Play until round `stop`, or until something needs Python."""
     v = run.v
     policy_key, problem_key = stream(run.key, v.run, POLICY), stream(run.key, v.run, PROBLEM)
@@ -63,7 +81,7 @@ def play(state: Any, world: Any, run: Run, stop: int) -> int:
             turn = _turn(run, split(policy_key, t), head)
             arm, probability = state.choose(turn)
             if arm < 0:
-                status = MAINTAIN
+                status = STUCK
                 break
             reward, gap = world.pull(arm, turn.point, luck)
             if not run.low <= reward <= run.high:
@@ -92,7 +110,7 @@ def play(state: Any, world: Any, run: Run, stop: int) -> int:
         else:
             break
         if state.learn(_turn(run, split(policy_key, learnt), tail), arm, probability, reward):
-            status = MAINTAIN
+            status = DUE if learnt + 1 >= v.install else PAUSED
         learnt += 1
         tail = tail + 1 if tail + 1 < len(run.arms) else 0
     v.played, v.released, v.learnt, v.head, v.tail = t, released, learnt, head, tail
@@ -101,28 +119,31 @@ def play(state: Any, world: Any, run: Run, stop: int) -> int:
 
 
 @quick_entry
-def _choose(state: Any, turn: Turn) -> Any:
+def _choose(state: State, turn: Turn) -> tuple[int, float]:
     return state.choose(turn)
 
 
 @quick_entry
-def _learn(state: Any, turn: Turn, arm: int, probability: float, reward: float) -> Any:
+def _learn(state: State, turn: Turn, arm: int, probability: float, reward: float) -> bool:
     return state.learn(turn, arm, probability, reward)
 
 
 class _Compiled(NamedTuple):
     """Keeps a policy compiled when a plain-Python problem forces the loop into Python."""
 
-    state: Any
+    state: State
 
-    def choose(self, turn: Any) -> Any:
-        return _choose(self.state, turn._replace(key=np.uint64(turn.key)))
+    def choose(self, turn: Turn) -> tuple[int, float]:
+        return _choose(self.state, turn._replace(key=unsigned(turn.key)))
 
-    def learn(self, turn: Any, arm: int, probability: float, reward: float) -> Any:
-        return _learn(self.state, turn._replace(key=np.uint64(turn.key)), arm, probability, reward)
+    def spread(self, turn: Turn, out: Floats) -> bool:
+        return self.state.spread(turn, out)
+
+    def learn(self, turn: Turn, arm: int, probability: float, reward: float) -> bool:
+        return _learn(self.state, turn._replace(key=unsigned(turn.key)), arm, probability, reward)
 
 
-def player(state: Any, world: Any) -> Any:
+def player(state: State, world: World) -> Callable[[State, World, Run, int], int]:
     """Return the fastest form of `play` that can take this state and this world."""
     if is_compiled(state) and is_compiled(world):
         return play

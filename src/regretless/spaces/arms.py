@@ -1,6 +1,7 @@
 """Finite action spaces."""
 
 import functools
+import itertools
 import math
 import numbers
 from collections import Counter
@@ -17,14 +18,15 @@ from regretless.spaces.space import Space
 _NO_POINT = np.zeros(0)
 
 
-def as_name(name: Any) -> Any:
+def as_name(name: object) -> object:
     """Return a name in its one form. JSON turns tuples into lists, and NumPy wraps numbers."""
     if isinstance(name, list | tuple):
         return tuple(map(as_name, name))
-    return name.item() if isinstance(name, np.generic) else name
+    times = np.datetime64 | np.timedelta64  # Their items would be bare integers.
+    return name.item() if isinstance(name, np.generic) and not isinstance(name, times) else name
 
 
-def _checked(name: Any) -> Any:
+def _checked(name: object) -> object:
     name = as_name(name)
     if isinstance(name, tuple):
         return tuple(map(_checked, name))
@@ -36,7 +38,7 @@ def _checked(name: Any) -> Any:
     return name
 
 
-def _as_names(names: Any) -> int | tuple[Any, ...]:
+def _as_names(names: Any) -> int | tuple[object, ...]:
     if isinstance(names, numbers.Number):
         return as_count(names, "the number of actions", most=limits.ARMS)
     if isinstance(names, str | bytes | set | frozenset) or not hasattr(names, "__len__"):
@@ -56,37 +58,68 @@ class Finite(Space):
     """A space whose actions can be listed."""
 
     @property
-    def actions(self) -> Sequence[Any]:
+    def actions(self) -> Sequence[object]:
         names = self.names  # type: ignore[attr-defined]
         return range(names) if isinstance(names, int) else names
 
     @functools.cached_property
-    def arms(self) -> dict[Any, int]:
+    def arms(self) -> dict[object, int]:
         return {name: arm for arm, name in enumerate(self.actions)}
 
     @property
     def size(self) -> int:
         return len(self.actions)
 
-    def action(self, arm: int, point: Floats) -> Any:
+    def action(self, arm: int, point: Floats) -> object:
         return self.actions[arm]
 
-    def arm(self, action: Any) -> int:
+    def arm(self, action: object) -> int:
         """Return an action's index."""
         try:
             return self.arms[action]
         except (KeyError, TypeError):
             raise unknown("action", action, self.actions[:1000]) from None
 
-    def match(self, names: Iterable[Any]) -> Ints:
+    def select(self, allowed: object) -> list[int]:
+        """Return the arms in a list of actions, or in a mask of booleans, in order."""
+        if isinstance(allowed, str | bytes) or not isinstance(allowed, Iterable):
+            raise TypeError(f"allowed must be a list of actions, not {allowed!r}")
+        labelled = getattr(allowed, "items", None)  # A dict, or a pandas series.
+        labels, values = (
+            zip(*labelled(), strict=True)
+            if labelled and len(list(allowed))
+            else ((), tuple(allowed))
+        )
+        flags = [type(value) in (bool, np.bool_) for value in values]
+        if any(flags) and not self._has_flags:
+            by_name = bool(labels) and all(label in self.arms for label in labels)
+            if not all(flags) or not (by_name or len(values) == self.size):
+                raise ValueError(f"a mask needs one True or False for each of {self.size} actions")
+            names = itertools.compress(labels if by_name else self.actions, values)
+            arms = sorted(set(map(self.arm, names)))
+        else:
+            arms = sorted(set(map(self.arm, labels if isinstance(allowed, Mapping) else values)))
+            if len(values) == self.size > 2 and len(arms) <= 2 and set(values) <= {0, 1}:
+                raise ValueError(
+                    "allowed could be a mask or a list of actions; give booleans, or no repeats"
+                )
+        if not arms:
+            raise ValueError("allowed is empty; allow at least one action")
+        return arms
+
+    @functools.cached_property
+    def _has_flags(self) -> bool:
+        return any(type(name) is bool for name in self.actions)
+
+    def match(self, names: Iterable[object]) -> Ints:
         """Return the index of each name from a file, where "3" and 3 are alike, or -1."""
         spelt = {str(name): arm for arm, name in enumerate(self.actions)}
         return np.array([self.arms.get(name, spelt.get(str(name), -1)) for name in names], np.int64)
 
-    def locate(self, action: Any) -> tuple[int, Floats]:
+    def locate(self, action: object) -> tuple[int, Floats]:
         return self.arm(action), _NO_POINT
 
-    def adding(self, action: Any, features: Any) -> "Finite":
+    def adding(self, action: object, features: object) -> "Finite":
         raise NotImplementedError
 
     def removing(self, arm: int) -> "Finite":
@@ -101,7 +134,7 @@ class Arms(Finite):
     def check(self) -> None:
         self._set("names", _as_names(self.names))
 
-    def adding(self, action: Any, features: Any) -> "Arms":
+    def adding(self, action: object, features: object) -> "Arms":
         if features is not None:
             raise ValueError("these actions have no features; create the agent with rl.Vectors")
         return Arms((*self.actions, action))
@@ -136,12 +169,12 @@ class Vectors(Finite):
         if self.size != count:
             raise ValueError(f"there are {self.size} names for {count} rows of features")
 
-    def adding(self, action: Any, features: Any) -> "Vectors":
+    def adding(self, action: object, features: object) -> "Vectors":
         columns, width = self.columns, self.features.shape[1]
         if features is None or isinstance(features, Mapping) != (columns is not None):
             form = "a dict" if columns else f"{width} numbers"
             raise ValueError(f"give the features of {action!r} as {form}, like the other actions'")
-        if columns is not None:
+        if isinstance(features, Mapping):
             columns, (features,) = _tabulate([features], columns)
             width = len(columns)
         row = as_floats(features, "the action's features", 1)
@@ -156,8 +189,8 @@ class Vectors(Finite):
 
 
 def _tabulate(
-    rows: Iterable[Mapping[Any, Any]], known: Sequence[Any]
-) -> tuple[tuple[Any, ...], list[list[Any]]]:
+    rows: Iterable[Mapping[object, object]], known: Sequence[tuple[str, ...]]
+) -> tuple[tuple[tuple[str, ...], ...], list[list[object]]]:
     """Return columns and rows of numbers: a string becomes a 0/1 column, a missing value 0."""
     cells = [
         dict(
@@ -172,7 +205,7 @@ def _tabulate(
     return columns, [[row.get(column, 0.0) for column in columns] for row in cells]
 
 
-def as_space(actions: Any) -> Space:
+def as_space(actions: object) -> Space:
     """Return the space that a user's `actions` stands for."""
     if isinstance(actions, Space):
         return actions

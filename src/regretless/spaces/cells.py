@@ -2,7 +2,7 @@
 
 import heapq
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,9 +10,8 @@ from regretless.base.arrays import Floats
 from regretless.numerics.jit import kernels
 from regretless.numerics.random import split, uniform
 from regretless.numerics.state import Fixed
-from regretless.numerics.vectors import lowest
 from regretless.spaces.box import Box, Interval
-from regretless.spaces.menu import arm_menu
+from regretless.spaces.menu import ArmMenu, arm_menu
 from regretless.spaces.space import Space, Turn
 
 _GRID_CELLS = 64
@@ -35,10 +34,10 @@ class CellMenu(NamedTuple):
             offset = (uniform(split(key, axis)) - 0.5) * (1.0 - 1e-9)  # Clear of the edges.
             inside = self.centres[arm, axis] + offset * self.widths[arm, axis]
             turn.point[axis] = self.corner[axis] + inside * self.sides[axis]
-        return float(probability / (self.volumes[arm] * self.volume))
+        return self.density(arm, probability)
 
-    def finest(self) -> float:
-        return lowest(self.volumes)
+    def density(self, arm: int, probability: float) -> float:
+        return float(probability / (self.volumes[arm] * self.volume))
 
     def unit(self, turn: Turn, axis: int) -> float:
         """Return a coordinate of the ticket's action in the unit cube."""
@@ -55,7 +54,14 @@ class CellMenu(NamedTuple):
                 return cell
         return arm
 
-    def labels(self, space: Space) -> list[Any]:
+    def density_at(self, weights: Floats, point: Floats) -> float:
+        """Return the density at a point, given each cell's chance. Runs in Python."""
+        unit = (point - self.corner) / self.sides
+        inside = np.asarray((np.abs(unit - self.centres) <= self.widths / 2 + 1e-12).all(axis=1))
+        cell = int(inside.argmax())
+        return float(inside[cell] * self.density(cell, weights[cell]))
+
+    def labels(self, space: Space) -> list[object]:
         """Return each cell's lowest and highest corner. Runs in Python."""
         ends = [
             self.corner + self.sides * (self.centres + side * self.widths) for side in (-0.5, 0.5)
@@ -105,7 +111,7 @@ def free_menu(box: Box, cells: int) -> CellMenu:
     return menu
 
 
-def grid_menu(space: Space, cells: int = _GRID_CELLS) -> Any:
+def grid_menu(space: Space, cells: int = _GRID_CELLS) -> ArmMenu | CellMenu:
     """Return a menu that never changes: the arms, or an even grid of about so many cells."""
     if space.size:
         return arm_menu(space.size)

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal, NamedTuple
+from typing import ClassVar, Literal, NamedTuple
 
 from regretless.base.arrays import Bools, Floats
 from regretless.base.settings import Settings
@@ -26,11 +26,11 @@ class Space(Settings):
         """The number of coordinates of a point, or 0 where actions are arms."""
         return 0
 
-    def action(self, arm: int, point: Floats) -> Any:
+    def action(self, arm: int, point: Floats) -> object:
         """Return an action as users see it."""
         raise NotImplementedError
 
-    def locate(self, action: Any) -> tuple[int, Floats]:
+    def locate(self, action: object) -> tuple[int, Floats]:
         """Invert `action`, refusing one that is not in the space."""
         raise NotImplementedError
 
@@ -55,6 +55,11 @@ class Task:
         if self.reward_range is None or not self.losses:
             return self.reward_range
         return -self.reward_range[1], -self.reward_range[0]
+
+    @property
+    def ends(self) -> tuple[float, float]:
+        """The rewards that stand for failure and success: the declared range, or 0 and 1."""
+        return self.bounds or ((-1.0, 0.0) if self.losses else (0.0, 1.0))
 
     def scale(self) -> Scale:
         return start_scale(self.bounds)

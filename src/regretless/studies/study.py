@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from regretless.base import packing
 from regretless.base.files import PathLike, write_atomically
 from regretless.base.settings import describe
-from regretless.formats import packing
 from regretless.numerics import fingerprint
 from regretless.report.comparison import Comparison, margin
 from regretless.simulation import Result
@@ -120,9 +120,8 @@ def _load(file: Path, cell: Cell) -> Result | None:
         return None
     for name in Result.BY_POLICY:  # The policy may have been renamed since.
         fields[name] = {cell.policy: next(iter(fields[name].values()))}
-    return Result(
-        **fields | {"actions": as_name(fields["actions"]), "settings": cell.job.settings()}
-    )
+    fields.update(actions=as_name(fields["actions"]), settings=cell.job.settings())
+    return Result(**fields)
 
 
 def run_study(

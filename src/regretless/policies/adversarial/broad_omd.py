@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import KW_ONLY
-from typing import Any, Literal
+from typing import Literal
 
 from regretless.base.settings import NonNegative, Positive, Rounds, Tuning
 from regretless.policies import mirror
@@ -34,10 +34,10 @@ class BroadOMD(Composed):
         parts = self._theory(task) if self.tuning == "theory" else self._default()
         return mirror.MirrorDescent(mirror.LogBarrier(), **parts)
 
-    def _rate(self, otherwise: Any) -> Any:
+    def _rate(self, otherwise: object) -> object:
         return mirror.Constant(self.learning_rate) if self.learning_rate else otherwise
 
-    def _default(self) -> dict[str, Any]:
+    def _default(self) -> dict[str, object]:
         if self.adapt_to == "small-loss":
             return {"schedule": self._rate(mirror.SelfTuned(small_loss=True))}
         parts = {"schedule": self._rate(mirror.SelfTuned()), "predictor": mirror.LastLoss(0.5)}
@@ -49,10 +49,10 @@ class BroadOMD(Composed):
             parts["correction"] = mirror.VariancePenalty(0.1)
         return parts
 
-    def _theory(self, task: Task) -> dict[str, Any]:
+    def _theory(self, task: Task) -> dict[str, object]:
         doubles = self.adapt_to in ("total-path", "small-loss")
-        names = ["horizon"] if doubles or self.learning_rate else ["horizon", "variation"]
-        horizon = max(self.needs_for_theory(task, *names)[0], 3)
+        more = {} if doubles or self.learning_rate else {"variation": self.variation}
+        horizon = max(int(self.needs_for_theory(task, horizon=self.horizon, **more)[0]), 3)
         log, variation = math.log(horizon), max(self.variation or 0.0, 1e-9)
         if self.adapt_to == "small-loss":
             return {"schedule": self._rate(mirror.Doubling(horizon, small_loss=True))}

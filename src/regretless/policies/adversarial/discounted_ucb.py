@@ -1,18 +1,17 @@
 """Discounted UCB."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from regretless.base.arrays import Floats
 from regretless.base.settings import Chance, Positive
-from regretless.models.model import Model
-from regretless.numerics.jit import kernels_like
+from regretless.numerics.jit import kernels
 from regretless.numerics.scale import Scale
 from regretless.numerics.state import PerArm, Scratch, full, zeros
 from regretless.numerics.vectors import larger, total
 from regretless.policies.index import HighestIndex
 from regretless.policies.policy import Policy
-from regretless.spaces.menu import arm_menu
+from regretless.spaces.menu import ArmMenu, arm_menu
 from regretless.spaces.space import Task, Turn
 
 # The count of an untried arm, and the least that discounting leaves.
@@ -29,18 +28,18 @@ class DiscountedUCB(Policy):
     discount: Chance = 0.995
     exploration: Positive = 0.1
 
-    def start(self, task: Task) -> Any:
+    def start(self, task: Task) -> HighestIndex:
         arms = self.needs_arms(task)
         state = full(arms, _NO_PULLS), zeros(arms), task.scale(), arm_menu(arms), zeros(arms)
         return HighestIndex(DiscountedMeans(*state, self.discount, self.exploration))
 
 
-@kernels_like(Model)
+@kernels
 class DiscountedMeans(NamedTuple):
     pulls: PerArm
     means: PerArm
     scale: Scale
-    menu: Any
+    menu: ArmMenu
     scores: Scratch
     discount: float
     exploration: float

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import KW_ONLY
-from typing import Any
 
 from regretless.base.settings import Positive, Rounds, Tuning
 from regretless.policies import mirror
@@ -25,11 +24,11 @@ class Exp3(Composed):
     def compose(self, task: Task) -> mirror.MirrorDescent:
         arms = max(task.space.size, 2)
         factor = math.sqrt(math.log(arms) / arms)
-        schedule: Any = mirror.SquareRoot(factor, slack=1 / 16)
+        schedule: object = mirror.SquareRoot(factor, slack=1 / 16)
         if self.learning_rate:
             schedule = mirror.Constant(self.learning_rate)
         elif self.tuning == "theory":
-            horizon = self.needs_for_theory(task, "horizon")[0]
+            horizon = self.needs_for_theory(task, horizon=self.horizon)[0]
             schedule = mirror.Constant(factor * math.sqrt(2 / horizon))
         return mirror.MirrorDescent(
             mirror.Entropy(), schedule, estimator=mirror.ImportanceWeighted()

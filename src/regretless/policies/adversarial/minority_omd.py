@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import KW_ONLY
-from typing import Any
 
 from regretless.base.settings import NonNegative, Positive, Rounds, Tuning
 from regretless.policies import mirror
@@ -26,10 +25,12 @@ class MinorityOMD(Composed):
 
     def compose(self, task: Task) -> mirror.MirrorDescent:
         arms = task.space.size
-        schedule: Any = mirror.SelfTuned(factor=2.0)
+        schedule: object = mirror.SelfTuned(factor=2.0)
         predictor, bias = mirror.Minority(0.01 / arms, 0.5), 1.0
         if self.tuning == "theory":
-            horizon, variation = self.needs_for_theory(task, "horizon", "variation")
+            horizon, variation = self.needs_for_theory(
+                task, horizon=self.horizon, variation=self.variation
+            )
             variation = max(variation, 1.0)
             threshold = (variation / (horizon * arms**2)) ** (1 / 3)
             tuned = arms * math.sqrt(threshold * math.log(horizon + 1) / variation)

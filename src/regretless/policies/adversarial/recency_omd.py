@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import KW_ONLY
-from typing import Any
 
 from regretless.base.settings import NonNegative, Positive, Rounds, Tuning
 from regretless.policies import mirror
@@ -25,11 +24,13 @@ class RecencyOMD(Composed):
     variation: NonNegative | None = None
 
     def compose(self, task: Task) -> mirror.MirrorDescent:
-        schedule: Any = mirror.SelfTuned()
+        schedule: object = mirror.SelfTuned()
         if self.learning_rate:
             schedule = mirror.Constant(self.learning_rate)
         elif self.tuning == "theory":
-            horizon, variation = self.needs_for_theory(task, "horizon", "variation")
+            horizon, variation = self.needs_for_theory(
+                task, horizon=self.horizon, variation=self.variation
+            )
             room = task.space.size * math.log(horizon + 1)
             schedule = mirror.Constant(min(SAFE_RATE, math.sqrt(room / (8 * variation + 1e-9))))
         return mirror.MirrorDescent(

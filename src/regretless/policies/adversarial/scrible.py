@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import KW_ONLY
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 import msgspec
 
@@ -12,10 +12,11 @@ from regretless.numerics.chasing import MAXIMUM, SUM, Chaser, onto_ball, onto_sl
 from regretless.numerics.jit import kernels
 from regretless.numerics.random import uniform
 from regretless.numerics.scale import Scale
-from regretless.numerics.state import Scratch, Vars, variables, zeros
+from regretless.numerics.state import Scalars, Scratch, zeros
 from regretless.numerics.vectors import add_scaled, dot, multiply
 from regretless.policies.policy import Policy
 from regretless.spaces.barriers import Geometry, geometry
+from regretless.spaces.bodies import Polytope
 from regretless.spaces.space import Task, Turn
 
 _PREDICTIONS = (None, "gradient", "projection", "chasing")
@@ -45,14 +46,17 @@ class Scrible(Policy):
     pairs: Small = 2
     steps: Small = 12
 
-    def start(self, task: Task) -> Any:
+    def start(self, task: Task) -> "ScribleState":
         body, rate = geometry(task.space), self.learning_rate or 0.0
         size = task.space.dimension
         if self.tuning == "theory":
-            needed = ["horizon", "variation"][: 0 if rate else 1 + bool(self.prediction)]
-            values = self.needs_for_theory(task, *needed)
+            needed = {"horizon": self.horizon} | (
+                {"variation": self.variation} if self.prediction else {}
+            )
+            values = self.needs_for_theory(task, **({} if rate else needed))
             if values:
-                barrier = len(getattr(task.space, "bounds", range(size))) if body.norm else 1
+                faces = len(task.space.bounds) if isinstance(task.space, Polytope) else size
+                barrier = faces if body.norm else 1
                 errors = max(values[-1] * (size if self.prediction == "chasing" else 1), 1.0)
                 rate = min(0.25, math.sqrt(barrier * math.log(values[0] + 1) / errors)) / body.axes
         # Rewards may have an offset, which a constant coordinate of the prediction absorbs.
@@ -65,7 +69,7 @@ class Scrible(Policy):
             dual=zeros(size),
             prediction=zeros(size + 1),
             x=zeros(size),
-            v=variables(energy=0.0, baseline=0.0, width=0.0),
+            v=_Sums(),
             scale=task.scale(),
             w=zeros(size + 1),
             kind=_PREDICTIONS.index(self.prediction),
@@ -75,11 +79,17 @@ class Scrible(Policy):
         body.barrier.invert(state.dual, state.x)
         return state
 
-    def notes(self, task: Task) -> int:
-        return task.space.dimension
+    def notes(self, task: Task) -> dict[str, int]:
+        return {"direction": task.space.dimension}
 
     def measure(self, task: Task) -> str:
         return "mass"
+
+
+class _Sums(Scalars):
+    energy: float = 0.0
+    baseline: float = 0.0
+    width: float = 0.0
 
 
 @kernels
@@ -91,7 +101,7 @@ class ScribleState(NamedTuple):
     dual: Floats
     prediction: Floats
     x: Floats
-    v: Vars
+    v: _Sums
     scale: Scale
     w: Scratch
     kind: int
@@ -108,17 +118,18 @@ class ScribleState(NamedTuple):
             point[i] = body.centre[i] + body.sides[i] * (self.x[i] + sign * (1.0 - 1e-9) * point[i])
         return 0, 0.5 / body.axes
 
+    def spread(self, turn: Turn, out: Floats) -> bool:
+        raise TypeError("Scrible has no list of actions to give chances for")
+
     def learn(self, turn: Turn, arm: int, probability: float, reward: float) -> bool:
         body, v, m, w, window = self.body, self.v, self.prediction, self.w, self.scale.v
         loss = -self.scale.observe(reward)
-        width = window.high - window.low
-        # A window shrinks only when an early spike is recognised, and the sums still hold it.
-        if window.count == 1.0 or width < 0.5 * v.width:
+        if window.count == 1.0 or self.scale.has_shrunk(v.width):
             multiply(self.dual, 0.0)
             multiply(m, 0.0)
             v.energy, self.chaser.v.held = 0.0, 0
             v.baseline = -0.5 * (window.low + window.high) * (self.constant > 0.0)
-        v.width = width
+        v.width = window.high - window.low
         loss -= v.baseline
         bound = max(abs(window.low + v.baseline), abs(window.high + v.baseline)) or 1.0
         for i in range(len(self.x)):

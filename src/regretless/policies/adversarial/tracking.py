@@ -1,29 +1,56 @@
 """Our policy for a best arm that changes."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from regretless.base.arrays import Floats, Ints
+from regretless.numerics.hooks import rearranges
 from regretless.numerics.jit import kernels
-from regretless.numerics.state import PerArm, Scratch, Vars, variables, zeros
+from regretless.numerics.state import PerArm, Scalars, Scratch, zeros
 from regretless.numerics.vectors import draw, exp, highest, larger, multiply, total
 from regretless.policies.policy import Policy
 from regretless.spaces.space import Task, Turn
 
-# Found by a search on generated problems and on two latency tables, and checked on two others.
-_SAMPLING = 0.82  # Widens or narrows each arm's chance of being best.
-_URGENCY = 0.0013  # How soon arms are rechecked.
-_COST_CAP = 1.3  # In usual gaps. An arm that looks far worse may only have spiked.
-_PROMISE = 0.15  # What an arm that never leads keeps of that urgency.
-_DRIFT = 2.0
-_SLACK, _THRESHOLD = 0.145, 29.0  # Of the CUSUM.
-_PRIOR_ALARMS = 0.005
-_SHAKE = 0.03
-_MASKING = 3.6
-_JUMP = 7.0  # In deviations.
-_LEAST_NOISE = 0.022  # In usual gaps.
-_FIRST_PULLS = 3.0
-_CLIP = 8.0
+
+class _Constants(NamedTuple):
+    """Found by a search on generated problems and two latency tables, and checked on two others."""
+
+    sampling: float = 0.82  # Widens or narrows each arm's chance of being best.
+    urgency: float = 0.0013  # How soon arms are rechecked.
+    cost_cap: float = 1.3  # In usual gaps. An arm that looks far worse may only have spiked.
+    promise: float = 0.15  # What an arm that never leads keeps of that urgency.
+    drift: float = 2.0
+    slack: float = 0.145  # Of the CUSUM, like the threshold.
+    threshold: float = 29.0
+    prior_alarms: float = 0.005
+    shake: float = 0.03
+    masking: float = 3.6
+    jump: float = 7.0  # In deviations.
+    least_noise: float = 0.022  # In usual gaps.
+    first_pulls: float = 3.0
+    clip: float = 8.0
+
+
+_TUNED = _Constants()
+
+
+class _Readings(Scalars):
+    rounds: float = 0.0
+    alarms: float = 0.0
+    noise: float = 0.0
+    noise_samples: float = 0.0
+    loudest: float = 0.0
+    gap: float = 0.0
+    gap_samples: float = 0.0
+    low: float = math.inf
+    high: float = -math.inf
+    two_valued: int = 1
+    last: int = -1
+    streak: int = 0
+    previous: float = 0.0
+    step: float = 0.0
+    suspect: int = -1
+    surprise: float = 0.0
 
 
 class Tracking(Policy):
@@ -34,28 +61,10 @@ class Tracking(Policy):
     and rechecked about when the regret of a missed change would exceed the cost of looking.
     """
 
-    def start(self, task: Task) -> Any:
+    def start(self, task: Task) -> "Tracker":
         arms = self.needs_arms(task)
-        v = variables(
-            rounds=0.0,
-            alarms=0.0,
-            noise=0.0,
-            noise_samples=0.0,
-            loudest=0.0,
-            gap=0.0,
-            gap_samples=0.0,
-            low=math.inf,
-            high=-math.inf,
-            two_valued=1,
-            last=-1,
-            streak=0,
-            previous=0.0,
-            step=0.0,
-            suspect=-1,
-            surprise=0.0,
-        )
         statistics = [zeros(arms) for _ in range(4)]
-        return Tracker._make([*statistics, zeros(arms, 2, 3), v, zeros(arms)])
+        return Tracker._make([*statistics, zeros(arms, 2, 3), _Readings(), zeros(arms)])
 
     def covers(self, task: Task) -> bool:
         return True
@@ -74,40 +83,42 @@ class Tracker(NamedTuple):
     ages: PerArm
     pulls: PerArm
     evidence: PerArm
-    v: Vars
+    v: _Readings
     weights: Scratch
 
     def variance(self) -> float:
         v = self.v
         # A spike from before spikes could be told apart must not count as noise for ever.
         noise = v.noise if v.two_valued else min(v.noise, 2.0 * (v.noise - v.loudest))
-        return float(noise / larger(v.noise_samples, 1.0) + (_LEAST_NOISE * v.gap) ** 2 + 1e-280)
+        return float(
+            noise / larger(v.noise_samples, 1.0) + (_TUNED.least_noise * v.gap) ** 2 + 1e-280
+        )
 
     def hazard(self) -> float:
         """Return the rate of changes, discounted where noise would hide them anyway."""
         v = self.v
-        clarity = v.gap**2 / (v.gap**2 + _MASKING * self.variance())
-        return float(clarity * (v.alarms + _PRIOR_ALARMS) / (v.rounds + 100.0))
+        clarity = v.gap**2 / (v.gap**2 + _TUNED.masking * self.variance())
+        return float(clarity * (v.alarms + _TUNED.prior_alarms) / (v.rounds + 100.0))
 
     def spread(self, turn: Turn, out: Floats) -> bool:
         v, arms = self.v, len(out)
         untried = 0
         for arm in range(arms):
             out[arm] = self.means[arm] if self.pulls[arm] > 0.0 else -1e150
-            untried += (self.pulls[arm] < _FIRST_PULLS) & turn.allows(arm)
+            untried += (self.pulls[arm] < _TUNED.first_pulls) & turn.allows(arm)
         best = highest(turn.bar(out))
-        sharpness = 1.0 / (_SAMPLING * self.variance())
-        urgency = _URGENCY * self.hazard() * v.gap
-        cap, usual = _COST_CAP * v.gap + 1e-140, arms / (v.rounds + 1.0)
+        sharpness = 1.0 / (_TUNED.sampling * self.variance())
+        urgency = _TUNED.urgency * self.hazard() * v.gap
+        cap, usual = _TUNED.cost_cap * v.gap + 1e-140, arms / (v.rounds + 1.0)
         for arm in range(arms):
             gap, age = larger(best - self.means[arm], 1e-140), self.ages[arm] + 1.0
-            promise = _PROMISE + min(usual * self.pulls[arm], 1.0)
+            promise = _TUNED.promise + min(usual * self.pulls[arm], 1.0)
             due = min(urgency * promise * age * age * (1.0 / gap + 1.0 / cap), age)
             chance = exp(-sharpness * gap * gap / (self.doubts[arm] + 1e-9))
             out[arm] = chance + min(due * due / age, 1.0)
         if untried:
             for arm in range(arms):
-                out[arm] = 1.0 if self.pulls[arm] < _FIRST_PULLS else 1e-3 * out[arm] / arms
+                out[arm] = 1.0 if self.pulls[arm] < _TUNED.first_pulls else 1e-3 * out[arm] / arms
         # Back-to-back pulls are what tell noise from change.
         learning = v.streak < 3 and v.noise_samples < 20.0 + 0.02 * v.rounds
         if 0 <= v.last < arms and (learning or v.suspect == v.last):
@@ -127,13 +138,13 @@ class Tracker(NamedTuple):
         if reward != v.low and reward != v.high:
             v.two_valued = v.two_valued and v.low >= v.high
             v.low, v.high = min(v.low, reward), max(v.high, reward)
-        drift = _DRIFT * self.hazard()
+        drift = _TUNED.drift * self.hazard()
         for other in range(len(self.ages)):
             self.doubts[other] += drift
             self.ages[other] += 1.0
         self.ages[arm] = 0.0
         self.pulls[arm] += 1.0
-        if self.pulls[arm] <= _FIRST_PULLS:
+        if self.pulls[arm] <= _TUNED.first_pulls:
             self.means[arm] += (reward - self.means[arm]) / self.pulls[arm]
             self.doubts[arm] = 1.0 / self.pulls[arm]
         else:
@@ -150,21 +161,25 @@ class Tracker(NamedTuple):
         z = (reward - self.means[arm]) / deviation
         confirmed = v.suspect == arm and z * v.surprise > 0.0
         v.suspect = -1
-        if abs(z) > _JUMP and v.noise_samples >= 10.0 and not (v.two_valued and v.noise > 0.0):
+        if (
+            abs(z) > _TUNED.jump
+            and v.noise_samples >= 10.0
+            and not (v.two_valued and v.noise > 0.0)
+        ):
             if confirmed or (z < 0.0 and self.means[arm] < highest(self.means)):
                 self.reset(arm, reward, 1.0)
                 return reward
             v.suspect, v.surprise = arm, z
-            z = min(max(z, -_CLIP), _CLIP)
+            z = min(max(z, -_TUNED.clip), _TUNED.clip)
             reward = self.means[arm] + z * deviation
         self.doubts[arm] /= 1.0 + self.doubts[arm]
         self.means[arm] += self.doubts[arm] * (reward - self.means[arm])
         for side in range(2):
             sums = self.evidence[arm, side]
-            sums[0] = larger(sums[0] + min(z if side else -z, _CLIP) - _SLACK, 0.0)
+            sums[0] = larger(sums[0] + min(z if side else -z, _TUNED.clip) - _TUNED.slack, 0.0)
             sums[1] = (sums[1] + 1.0) * (sums[0] > 0.0)
             sums[2] = (sums[2] + reward) * (sums[0] > 0.0)
-            if sums[0] > _THRESHOLD:
+            if sums[0] > _TUNED.threshold:
                 self.reset(arm, sums[2] / sums[1], 1.0 / sums[1])
                 break
         return reward
@@ -173,7 +188,7 @@ class Tracker(NamedTuple):
         leads = self.means[arm] >= highest(self.means)
         self.v.alarms += 1.0 if leads else 2.2  # Most changes to the others go unseen.
         for other in range(len(self.doubts)):  # Arms often change together.
-            self.doubts[other] += _SHAKE
+            self.doubts[other] += _TUNED.shake
         self.means[arm], self.doubts[arm] = mean, doubt
         for side in range(2):
             multiply(self.evidence[arm, side], 0.0)
@@ -208,3 +223,6 @@ class Tracker(NamedTuple):
 
     def rearrange(self, kept: Ints) -> None:
         self.v.last = self.v.suspect = -1
+
+
+rearranges.add(Tracker)

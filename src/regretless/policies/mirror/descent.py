@@ -1,22 +1,25 @@
 """Optimistic mirror descent over arms, composed from parts."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from regretless.base.arrays import Floats, Ints
+from regretless.base.settings import Checked
+from regretless.numerics.hooks import rearranges
 from regretless.numerics.jit import kernels
 from regretless.numerics.random import split, uniform
 from regretless.numerics.scale import Scale
-from regretless.numerics.state import Scratch, Vars, full, variables, zeros
+from regretless.numerics.state import Scalars, Scratch, full, zeros
 from regretless.numerics.vectors import copy, draw, multiply, total
 from regretless.policies.mirror import estimators, predictors, regularisers, samplers, schedules
-from regretless.policies.mirror.iterate import Feedback, Iterate
+from regretless.policies.mirror.iterate import ROLES, Feedback, Iterate, Progress
 from regretless.policies.policy import Policy
 from regretless.spaces.space import Task, Turn
 
-_EPOCH, _EXPLORED, _SHARE, _EACH = range(4)
+_NOTES = "epoch", "explored", "share", "each"
+_EPOCH, _EXPLORED, _SHARE, _EACH = range(len(_NOTES))
 _ROLES = {
     "regulariser": regularisers.Regulariser,
     "schedule": schedules.Schedule,
@@ -33,11 +36,11 @@ class Composed(Policy):
     def compose(self, task: Task) -> "MirrorDescent":
         raise NotImplementedError
 
-    def start(self, task: Task) -> Any:
+    def start(self, task: Task) -> "Descent":
         self.needs_arms(task)
         return self.compose(task).start(task)
 
-    def notes(self, task: Task) -> int:
+    def notes(self, task: Task) -> dict[str, int]:
         return self.compose(task).notes(task)
 
     def covers(self, task: Task) -> bool:
@@ -47,33 +50,38 @@ class Composed(Policy):
 class MirrorDescent(Policy):
     """Optimistic mirror descent from parts of your choice. Experimental."""
 
-    regulariser: Any
-    schedule: Any
-    predictor: Any = predictors.NoPrediction()
-    estimator: Any = estimators.AroundPrediction()
-    correction: Any = estimators.NoCorrection()
-    sampler: Any = samplers.Direct()
+    regulariser: Checked[object]
+    schedule: Checked[object]
+    predictor: Checked[object] = predictors.NoPrediction()
+    estimator: Checked[object] = estimators.AroundPrediction()
+    correction: Checked[object] = estimators.NoCorrection()
+    sampler: Checked[object] = samplers.Direct()
 
     def check(self) -> None:
         for name, role in _ROLES.items():
             given = getattr(self, name)
-            if isinstance(given, type) or getattr(given, "role", None) is not role:
+            if ROLES.get(type(given)) is not role:
                 raise TypeError(f"{name} must be an instance of a {role.__name__} part: {given!r}")
         if isinstance(self.schedule, schedules.Increasing):
             if not isinstance(self.regulariser, regularisers.LogBarrier):
                 raise ValueError("Increasing rates need the LogBarrier regulariser")
-        if isinstance(self.predictor, predictors.Reservoir) and not self.sampler.withholds():
+        if isinstance(self.predictor, predictors.Reservoir) and not self._withholds():
             raise ValueError("a Reservoir needs the ReservoirRounds sampler to fill it")
 
-    def notes(self, task: Task) -> int:
-        return 4 if isinstance(self.schedule, schedules.Doubling) or self.sampler.withholds() else 0
+    def _withholds(self) -> bool:
+        return cast(samplers.Sampler, self.sampler).withholds()
+
+    def notes(self, task: Task) -> dict[str, int]:
+        needed = isinstance(self.schedule, schedules.Doubling) or self._withholds()
+        return dict.fromkeys(_NOTES, 1) if needed else {}
 
     def covers(self, task: Task) -> bool:
         return True
 
-    def start(self, task: Task) -> Any:
+    def start(self, task: Task) -> "Descent":
         arms = self.needs_arms(task)
-        first = self.predictor.initial()
+        predictor = cast(predictors.Predictor, self.predictor)
+        first = predictor.initial()
         it = Iterate(
             dual=zeros(arms),
             prediction=full(arms, first),
@@ -81,19 +89,21 @@ class MirrorDescent(Policy):
             weights=full(arms, 1.0 / arms),
             pulls=zeros(arms),
             energy=zeros(arms),
-            memory=np.full((arms, self.predictor.slots()), float(first)),
+            memory=np.full((arms, predictor.slots()), float(first)),
             minority=full(arms, 1.0),
-            v=variables(
-                rounds=0, epoch=0, anchor=-1, anchor_loss=0.0, shift=0.0, rate=0.0, total_energy=0.0
-            ),
+            v=Progress(),
             costs=zeros(arms),
             tilted=zeros(arms),
         )
-        chosen = [getattr(self, name) for name in _ROLES]
-        started = [part.start(arms) if hasattr(part, "start") else part for part in chosen]
+        started = [getattr(self, name).start(arms) for name in _ROLES]
         scale = task.scale()
-        window = variables(high=float(scale.v.high), width=float(scale.v.high - scale.v.low))
+        window = _Window(high=float(scale.v.high), width=float(scale.v.high - scale.v.low))
         return Descent(it, scale, window, zeros(arms), *started)
+
+
+class _Window(Scalars):
+    high: float
+    width: float
 
 
 @kernels
@@ -102,14 +112,14 @@ class Descent(NamedTuple):
 
     it: Iterate
     scale: Scale
-    window: Vars
+    window: _Window
     subset: Scratch
-    regulariser: Any
-    schedule: Any
-    predictor: Any
-    estimator: Any
-    correction: Any
-    sampler: Any
+    regulariser: regularisers.Regulariser
+    schedule: schedules.Schedule
+    predictor: predictors.Predictor
+    estimator: estimators.Estimator
+    correction: estimators.Correction
+    sampler: samplers.Sampler
 
     def weights(self, turn: Turn) -> Floats:
         it = self.it
@@ -124,8 +134,7 @@ class Descent(NamedTuple):
         elif turn.restricted:
             turn.mix_uniform(1.0, self.subset)
             weights = self.subset
-        tilted: Floats = self.sampler.tilt(it, weights)
-        return tilted
+        return self.sampler.tilt(it, weights)
 
     def choose(self, turn: Turn) -> tuple[int, float]:
         weights = self.weights(turn)
@@ -157,8 +166,7 @@ class Descent(NamedTuple):
         if not self.scale.declared:
             reward = self.scale.observe(reward)
             moved |= self.follow_window()
-        width = self.window.width
-        loss = (self.window.high - reward) / width if width > 0.0 else 0.5
+        loss = self.scale.as_loss(reward)
         if moved:
             self.schedule.apply(it)
         explored = stale = False
@@ -204,8 +212,7 @@ class Descent(NamedTuple):
             return False
         if width > 0.0:
             stretch, offset = window.width / width, (high - window.high) / width
-            # A window shrinks only when an early spike is recognised, and the sums still hold it.
-            kept = stretch if stretch < 2.0 else 0.0
+            kept = 0.0 if self.scale.has_shrunk(window.width) else stretch
             multiply(it.dual, kept)
             multiply(it.energy, kept**2)
             it.v.total_energy *= kept**2
@@ -230,3 +237,6 @@ class Descent(NamedTuple):
         it.v.rate = 0.0
         self.schedule.apply(it)
         self.solve()
+
+
+rearranges.add(Descent)

@@ -6,10 +6,10 @@ elsewhere. That is unbiased for any baseline fixed before the draw.
 
 from typing import NamedTuple
 
-from regretless.policies.mirror.iterate import Feedback, Iterate, part
+from regretless.policies.mirror.iterate import Feedback, Iterate, Role, part
 
 
-class Estimator:
+class Estimator(Role):
     def baseline(self, it: Iterate, arm: int) -> float:
         raise NotImplementedError
 
@@ -56,7 +56,7 @@ class ReducedVariance(NamedTuple):
         return 0.5 if it.weights[arm] * it.inverse_rates[arm] ** 2 >= 4.0 else 0.0
 
 
-class Correction:
+class Correction(Role):
     def penalty(self, it: Iterate, feedback: Feedback) -> float:
         """Return what is added to the played arm's estimate."""
         return 0.0

@@ -1,12 +1,24 @@
 """What the parts of a mirror-descent policy read and write."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from regretless.base.settings import register
 from regretless.numerics.jit import C, kernels_like
 from regretless.numerics.random import Key
-from regretless.numerics.state import PerArm, Scratch, Vars
+from regretless.numerics.state import PerArm, Scalars, Scratch
+
+
+class Progress(Scalars):
+    """`shift` is the normalising constant. `anchor` is the last arm played in the minority."""
+
+    rounds: int = 0
+    epoch: int = 0
+    anchor: int = -1
+    anchor_loss: float = 0.0
+    shift: float = 0.0
+    rate: float = 0.0
+    total_energy: float = 0.0
 
 
 class Iterate(NamedTuple):
@@ -17,9 +29,6 @@ class Iterate(NamedTuple):
 
     `energy` holds sums of squared errors and `memory` holds past losses. Both are rescaled, like
     the dual and the prediction, when a learnt reward window moves.
-
-    `v` has `rounds`, `epoch`, `shift` (the normalising constant), `rate`, `total_energy`, and
-    `anchor` with `anchor_loss`: the last arm that was played while in the `minority`.
     """
 
     dual: PerArm
@@ -30,7 +39,7 @@ class Iterate(NamedTuple):
     energy: PerArm
     memory: PerArm
     minority: PerArm
-    v: Vars
+    v: Progress
     costs: Scratch
     tilted: Scratch
 
@@ -46,12 +55,24 @@ class Feedback(NamedTuple):
     key: Key
 
 
-def part(role: type) -> Callable[[C], C]:
+class Role:
+    """The default methods of the parts that play one role."""
+
+    def start(self, arms: int) -> Self:
+        """Return the part with any state of its own filled in. Runs in Python."""
+        return self
+
+
+#: The role of each class of part.
+ROLES: dict[type, type[Role]] = {}
+
+
+def part(role: type[Role]) -> Callable[[C], C]:
     """Declare a named tuple of settings to be a part, with its role's default methods."""
 
     def decorate(cls: C) -> C:
         register(cls)
-        cls.role = role  # type: ignore[attr-defined]
+        ROLES[cls] = role
         return kernels_like(role)(cls)
 
     return decorate

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 from regretless.numerics.random import split, uniform
 from regretless.numerics.vectors import larger, total
-from regretless.policies.mirror.iterate import Feedback, Iterate, part
+from regretless.policies.mirror.iterate import Feedback, Iterate, Role, part
 
 
-class Predictor:
+class Predictor(Role):
     def active(self) -> bool:
         """Return False if the prediction is always zero."""
         return True

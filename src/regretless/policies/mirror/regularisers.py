@@ -6,10 +6,10 @@ from typing import NamedTuple
 from regretless.base.arrays import Floats
 from regretless.numerics import simplex
 from regretless.numerics.vectors import exp, lowest, multiply, total
-from regretless.policies.mirror.iterate import Iterate, part
+from regretless.policies.mirror.iterate import Iterate, Role, part
 
 
-class Regulariser:
+class Regulariser(Role):
     def solve(self, it: Iterate, out: Floats) -> float:
         """Turn `it.costs` into weights, starting from those in `out`. Return the shift."""
         raise NotImplementedError

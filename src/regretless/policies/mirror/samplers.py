@@ -3,12 +3,13 @@
 from typing import NamedTuple
 
 from regretless.base.arrays import Floats, Ints
-from regretless.numerics.state import Vars, variables
+from regretless.numerics.hooks import rearranges
+from regretless.numerics.state import Scalars
 from regretless.numerics.vectors import copy, dot, multiply
-from regretless.policies.mirror.iterate import Feedback, Iterate, part
+from regretless.policies.mirror.iterate import Feedback, Iterate, Role, part
 
 
-class Sampler:
+class Sampler(Role):
     def tilt(self, it: Iterate, weights: Floats) -> Floats:
         """Return the weights to draw from: those given, or `it.tilted`."""
         return weights
@@ -73,6 +74,11 @@ class RecencyBias(NamedTuple):
         return tilted
 
 
+class _Trial(Scalars):
+    arm: int = -1
+    credit: float = 0.0
+
+
 @part(Sampler)
 class Challenger(NamedTuple):
     """Gives a `share` of the rounds to an outsider that has just done surprisingly well.
@@ -85,10 +91,10 @@ class Challenger(NamedTuple):
     share: float = 0.25
     deviations: float = 2.1
     most_credit: float = 2.5
-    v: Vars = None
+    v: _Trial = None  # type: ignore[assignment]
 
     def start(self, arms: int) -> "Challenger":
-        return self._replace(v=variables(arm=-1, credit=0.0))
+        return self._replace(v=_Trial())
 
     def record(self, it: Iterate, feedback: Feedback) -> None:
         v, arm, error = self.v, feedback.arm, feedback.error
@@ -113,3 +119,6 @@ class Challenger(NamedTuple):
 
     def rearrange(self, kept: Ints) -> None:
         self.v.arm = -1
+
+
+rearranges.add(Challenger)

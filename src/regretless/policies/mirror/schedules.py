@@ -7,10 +7,10 @@ from regretless.numerics.jit import kernel
 from regretless.numerics.simplex import log_barrier
 from regretless.numerics.state import PerArm, full
 from regretless.numerics.vectors import dot, fill, lowest
-from regretless.policies.mirror.iterate import Feedback, Iterate, part
+from regretless.policies.mirror.iterate import Feedback, Iterate, Role, part
 
 
-class Schedule:
+class Schedule(Role):
     def record(self, it: Iterate, feedback: Feedback) -> None:
         """Take note of a loss, after the dual's update and before the weights'."""
 

@@ -1,18 +1,17 @@
 """KL-UCB."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from regretless.base.arrays import Floats
 from regretless.base.settings import Tuning
-from regretless.models.model import Model
-from regretless.numerics.jit import kernel, kernels_like, subroutine
+from regretless.numerics.jit import kernel, kernels, subroutine
 from regretless.numerics.scale import Scale
-from regretless.numerics.state import PerArm, Scratch, Vars, variables, zeros
+from regretless.numerics.state import PerArm, Scalars, Scratch, zeros
 from regretless.numerics.vectors import argmax, fill, larger
 from regretless.policies.index import HighestIndex
 from regretless.policies.policy import Policy
-from regretless.spaces.menu import arm_menu
+from regretless.spaces.menu import ArmMenu, arm_menu
 from regretless.spaces.space import Task, Turn
 
 _EDGE = 1e-12
@@ -30,7 +29,7 @@ class KLUCB(Policy):
 
     tuning: Tuning = "default"
 
-    def start(self, task: Task) -> Any:
+    def start(self, task: Task) -> HighestIndex:
         arms = self.needs_arms(task)
         if self.tuning == "theory":
             self.needs_for_theory(task)
@@ -40,7 +39,7 @@ class KLUCB(Policy):
                 totals=zeros(arms),
                 means=zeros(arms),
                 entropies=zeros(arms),
-                v=variables(low=0.0, high=0.0, latest=0),
+                v=_Mapping(),
                 scale=task.scale(),
                 menu=arm_menu(arms),
                 scores=zeros(arms),
@@ -75,7 +74,13 @@ def divergence_bound(mean: float, entropy: float, level: float) -> float:
     return z
 
 
-@kernels_like(Model)
+class _Mapping(Scalars):
+    low: float = 0.0
+    high: float = 0.0
+    latest: int = 0
+
+
+@kernels
 class DivergenceBounds(NamedTuple):
     """`means` and `entropies` are for rewards mapped from the window `v` to [0, 1]."""
 
@@ -83,9 +88,9 @@ class DivergenceBounds(NamedTuple):
     totals: PerArm
     means: PerArm
     entropies: PerArm
-    v: Vars
+    v: _Mapping
     scale: Scale
-    menu: Any
+    menu: ArmMenu
     scores: Scratch
     excess: Scratch
     theory: bool
@@ -140,9 +145,9 @@ class DivergenceBounds(NamedTuple):
             self.v.low, self.v.high = self.scale.v.low, self.scale.v.high
             first, last = 0, len(self.pulls)
         for other in range(first, last):
+            if last > first + 1:
+                self.scale.mend(self.totals, self.pulls, other)
             mean = self.totals[other] / larger(self.pulls[other], 1.0)
-            if last > first + 1 and mean != self.scale.confine(mean):  # It holds an early spike.
-                self.totals[other] = self.scale.confine(mean) * self.pulls[other]
             mean = min(max((mean - self.v.low) / self.scale.width(), _EDGE), 1.0 - _EDGE)
             self.means[other], self.entropies[other] = mean, _entropy(mean)
         return False

@@ -1,6 +1,6 @@
 """The baseline that learns nothing."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from regretless.base.arrays import Floats
 from regretless.numerics.jit import kernels
@@ -9,14 +9,14 @@ from regretless.numerics.vectors import fill
 from regretless.policies.policy import Policy
 from regretless.spaces.box import Box
 from regretless.spaces.cells import cell_menu
-from regretless.spaces.menu import arm_menu
+from regretless.spaces.menu import Menu, arm_menu
 from regretless.spaces.space import Task, Turn
 
 
 class Uniform(Policy):
     """Chooses uniformly at random, as an A/B test does."""
 
-    def start(self, task: Task) -> Any:
+    def start(self, task: Task) -> "UniformState":
         if isinstance(task.space, Box):
             return UniformState(cell_menu(task.space, 1))
         return UniformState(arm_menu(self.needs_arms(task)))
@@ -27,7 +27,7 @@ class Uniform(Policy):
 
 @kernels
 class UniformState(NamedTuple):
-    menu: Any
+    menu: Menu
 
     def choose(self, turn: Turn) -> tuple[int, float]:
         arms = len(self.menu.volumes)

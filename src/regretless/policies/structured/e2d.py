@@ -2,16 +2,17 @@
 
 import math
 from dataclasses import KW_ONLY
-from typing import Any
 
 from regretless.base.settings import Chance, Positive, Rounds, Tuning
 from regretless.models import FiniteClass, Independent
-from regretless.models.independent import ArmMeans
-from regretless.models.per_arm import ArmRegressions
+from regretless.models.joint import JointRegression
+from regretless.models.model import Model, ModelClass, OffersRivals, Request
+from regretless.policies.policy import State
 from regretless.policies.structured.e2d_finite import start_finite
 from regretless.policies.structured.e2d_linear import start_design, start_sampled
+from regretless.policies.structured.fair_trial import FairTrial
+from regretless.policies.structured.gap_weighting import gap_weighting
 from regretless.policies.structured.rule import Rule
-from regretless.policies.structured.square_cb import gap_weighting
 from regretless.spaces.arms import Arms
 from regretless.spaces.space import Task
 
@@ -28,6 +29,7 @@ class E2D(Rule):
     """
 
     spelling = "e2d"
+    needs = (OffersRivals, FiniteClass)
 
     _: KW_ONLY
     gamma: Positive | None = None
@@ -36,36 +38,41 @@ class E2D(Rule):
     horizon: Rounds | None = None
     delta: Chance = 0.05
 
-    def start(self, task: Task) -> Any:
-        models, theory, gamma = self.resolve(task).models, self.tuning == "theory", self.gamma
-        model = self.start_model(task, theory=theory, delta=self.delta)
-        # Given the context, separate regressions leave the arms' means unrelated.
-        unrelated = isinstance(model, ArmMeans | ArmRegressions)
-        if theory and gamma is None:
-            if self.horizon is None:
-                raise ValueError(
-                    "E2D(tuning='theory') also needs: gamma, or horizon and reward_range"
-                )
-            self.needs_for_theory(task)
-            # The game's value is at most rank / (4 gamma).
+    def start(self, task: Task) -> State:
+        theory = self.tuning == "theory"
+        request = Request(FairTrial(), theory, self.delta, horizon=self.horizon)
+        if isinstance(self.models, FiniteClass):
+            posterior = self.models.estimates(task, request)
+            rank = min(posterior.table.shape[1] - 1, len(posterior.table))
+            gamma = self._gamma(task, request, posterior, rank)
+            return start_finite(posterior, task, gamma, theory, self.gap)
+        models = self.model_class(task, OffersRivals)
+        rivals = models.rivals(task, request)
+        if rivals is None:
+            model = models.estimates(task, request)
             rank = len(model.menu.volumes) - 1
-            if isinstance(models, FiniteClass):
-                rank = min(rank, len(models.table))
-            elif not unrelated:
-                rank = min(rank, model.features.shape[1] - 1)
-            error = models.estimation_error(task, self.horizon, self.delta)
-            gamma = math.sqrt(max(rank, 1) * self.horizon / (4 * error)) / model.scale.width()
-        if unrelated:
-            return gap_weighting(model, gamma)
-        if isinstance(models, FiniteClass):
-            return start_finite(model, task, gamma, theory, self.gap)
-        return start_design(model, gamma) if theory else start_sampled(model, gamma, self.gap)
+            return gap_weighting(model, self._gamma(task, request, model, rank))
+        if not theory:
+            return start_sampled(rivals, self.gamma, self.gap)
+        if not isinstance(rivals, JointRegression):
+            raise ValueError("E2D's log-det design needs a list of actions; use the default tuning")
+        rank = min(rivals.features.shape) - 1
+        return start_design(rivals, self._gamma(task, request, rivals, rank) or 0.0)
 
-    def notes(self, task: Task) -> int:
-        return int(not isinstance(task.space, Arms))
+    def _gamma(self, task: Task, request: Request, model: Model, rank: int) -> float | None:
+        """Return the fixed gamma, if any. The game's value is at most rank / (4 gamma)."""
+        if self.gamma or not request.theory:
+            return self.gamma
+        if self.horizon is None:
+            raise ValueError("E2D(tuning='theory') also needs: gamma, or horizon and reward_range")
+        self.needs_for_theory(task)
+        error = self.model_class(task, ModelClass).estimation_error(task, request)
+        return math.sqrt(max(rank, 1) * self.horizon / (4 * error)) / model.scale.width()
+
+    def notes(self, task: Task) -> dict[str, int]:
+        return {} if isinstance(task.space, Arms) else {"value": 1}
 
     def covers(self, task: Task) -> bool:
-        models = self.resolve(task).models
-        if isinstance(models, FiniteClass):
+        if isinstance(self.models, FiniteClass):
             return self.tuning == "default"
-        return isinstance(models, Independent) or isinstance(task.space, Arms)
+        return isinstance(self.models, Independent) or isinstance(task.space, Arms)

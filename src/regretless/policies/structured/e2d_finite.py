@@ -1,18 +1,19 @@
 """E2D on a finite class."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from regretless.base.arrays import Floats
 from regretless.models.finite import Posterior
-from regretless.models.independent import start_means
+from regretless.models.independent import ArmMeans, start_means
 from regretless.numerics.game import Game, growing_gamma, start_game
+from regretless.numerics.hooks import reports, rescues
 from regretless.numerics.jit import kernels
-from regretless.numerics.state import Scratch, Vars, variables, zeros
+from regretless.numerics.state import Scalars, Scratch, Unsaved, zeros
 from regretless.numerics.vectors import add_scaled, copy, dot, draw, fill, highest, larger, multiply
-from regretless.policies.policy import PENDING
-from regretless.policies.structured.guard import distrust, probe_share
-from regretless.policies.structured.square_cb import GapWeighting, gap_weighting
+from regretless.policies.policy import PENDING, modelled
+from regretless.policies.structured.gap_weighting import GapWeighting, optimistic_weighting
+from regretless.policies.structured.misfit import distrust, probe_share
 from regretless.spaces.space import Task, Turn
 
 _ROUNDS_A_CHECK = 16
@@ -20,14 +21,14 @@ _ROUNDS_A_CHECK = 16
 
 def start_finite(
     model: Posterior, task: Task, gamma: float | None, theory: bool, gap: float | None
-) -> Any:
-    arms = model.table.shape[1]
+) -> "FiniteE2D":
+    arms, means = model.table.shape[1], start_means(task, 1.0, model.menu)
     return FiniteE2D(
         model,
         start_game(model.table, model.transposed),
         start_game(model.table, model.transposed),
-        gap_weighting(start_means(task, 1.0, model.menu), None),
-        v=variables(posed=0, spent=0.0, dec_term=0.0, distrust=0.0),
+        optimistic_weighting(means),
+        v=_Account(),
         moments=zeros(3, arms),
         weights=zeros(arms),
         gamma=gamma or 0.0,
@@ -35,6 +36,13 @@ def start_finite(
         absolute=gap or 1e-6 * model.span(),
         relative=0.0 if gap or theory else 0.01,
     )
+
+
+class _Account(Scalars):
+    posed: int = 0
+    spent: float = 0.0
+    dec_term: float = 0.0
+    distrust: float = 0.0
 
 
 @kernels
@@ -48,9 +56,9 @@ class FiniteE2D(NamedTuple):
 
     model: Posterior
     game: Game
-    subgame: Scratch
-    fallback: GapWeighting
-    v: Vars
+    subgame: Unsaved[Game]
+    fallback: GapWeighting[ArmMeans]
+    v: _Account
     moments: Floats
     weights: Scratch
     gamma: float
@@ -145,8 +153,8 @@ class FiniteE2D(NamedTuple):
             for power in range(3):
                 self.moments[power, arm] += (1.0 - share) * game.p[arm] * offset**power
 
-    def maintain(self) -> None:
-        self.subgame.maintain()
+    def rescue(self) -> None:
+        self.subgame.rescue()
 
     def report(self, truth: Floats | None) -> dict[str, float]:
         """Return the regret bound's terms. Without the truth, the best fit stands in for it."""
@@ -159,3 +167,8 @@ class FiniteE2D(NamedTuple):
             "estimation_term": float(self.game.v.gamma * max(error, 0.0)),
             "gamma": float(self.game.v.gamma),
         }
+
+
+modelled.add(FiniteE2D)
+rescues.add(FiniteE2D)
+reports.add(FiniteE2D)

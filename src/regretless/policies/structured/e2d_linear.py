@@ -1,48 +1,51 @@
 """E2D on linear classes: the game on posterior draws, and the log-determinant design."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from regretless.base.arrays import Floats, Ints
+from regretless.models.joint import JointRegression
+from regretless.models.model import Estimates, Rivals
 from regretless.numerics.design import affine_basis, log_det_design
 from regretless.numerics.game import Game, growing_gamma, start_game
+from regretless.numerics.hooks import rearranges, rescues
 from regretless.numerics.jit import kernels
-from regretless.numerics.state import Fixed, PerArm, Scratch, Vars, full, variables, zeros
+from regretless.numerics.state import Fixed, PerArm, Scalars, Scratch, Unsaved, full, zeros
 from regretless.numerics.vectors import copy, draw, fill, highest, multiply, total
-from regretless.policies.policy import PENDING
+from regretless.policies.policy import PENDING, modelled
 from regretless.spaces.space import Turn
 
 
-def start_sampled(model: Any, gamma: float | None, gap: float | None) -> "SampledGame":
+def start_sampled(model: Rivals, gamma: float | None, gap: float | None) -> "SampledGame":
     rows, columns = model.rivals.shape
     game = start_game(model.rivals, zeros(columns, rows))
-    return SampledGame(
-        model, variables(spent=0.0), game, full(rows, 1 / rows), gamma or 0.0, gap or 0.0
-    )
+    return SampledGame(model, _Account(), game, full(rows, 1 / rows), gamma or 0.0, gap or 0.0)
+
+
+class _Account(Scalars):
+    spent: float = 0.0
 
 
 @kernels
 class SampledGame(NamedTuple):
     """The adversary picks among the posterior mean and fresh draws. The ticket notes the value."""
 
-    model: Any
-    v: Vars
-    game: Scratch
+    model: Rivals
+    v: _Account
+    game: Unsaved[Game]
     even: Fixed
     gamma: float
     gap: float
 
     def solve(self, turn: Turn) -> bool:
-        model = self.model
-        game: Game = self.game
+        model, game = self.model, self.game
         rivals = model.draw_rivals(turn, len(self.even), True)
         copy(game.estimate, turn.bar(rivals[0]))
         for row in range(len(rivals)):
             game.best[row] = highest(turn.bar(rivals[row]))
             for column in range(len(game.estimate)):
                 game.transposed[column, row] = rivals[row, column]
-        noise = model.scale.deviation() if model.fit.logistic else model.fit.noise()
-        dimension = len(model.fit.gain)
+        noise, dimension = model.noise(), model.dimension()
         budget = noise * noise * dimension**2 / 10.0 * math.log(model.scale.v.count + 2.0)
         span = 4.0 * max(model.scale.deviation(), noise)
         game.v.gamma = self.gamma or growing_gamma(self.v.spent, budget, span)
@@ -64,14 +67,17 @@ class SampledGame(NamedTuple):
     def learn(self, turn: Turn, arm: int, probability: float, reward: float) -> bool:
         if turn.notes[0] > 0.0:
             self.v.spent += turn.notes[0]
-        due: bool = self.model.update(turn, arm, reward)
-        return due
+        return self.model.update(turn, arm, reward)
 
-    def maintain(self) -> None:
-        self.game.maintain()
+    def rescue(self) -> None:
+        self.game.rescue()
 
 
-def start_design(model: Any, gamma: Any) -> "LogDetDesign":
+modelled.add(SampledGame)
+rescues.add(SampledGame)
+
+
+def start_design(model: JointRegression, gamma: float) -> "LogDetDesign":
     z = affine_basis(model.features)
     arms, rank = z.shape
     scratch = zeros(arms), zeros(rank, rank), zeros(arms), zeros(rank)
@@ -82,7 +88,7 @@ def start_design(model: Any, gamma: Any) -> "LogDetDesign":
 class LogDetDesign(NamedTuple):
     """`design` is the latest solution, from which the next starts."""
 
-    model: Any
+    model: Estimates
     design: PerArm
     z: Fixed
     p: Scratch
@@ -110,10 +116,14 @@ class LogDetDesign(NamedTuple):
         return arm, self.model.menu.serve(turn, arm, probability)
 
     def learn(self, turn: Turn, arm: int, probability: float, reward: float) -> bool:
-        due: bool = self.model.update(turn, arm, reward)
+        due = self.model.update(turn, arm, reward)
         everything = Turn(turn.key, turn.context, turn.allowed, False, turn.point, turn.notes)
         self.spread(everything, self.design)
         return due
 
     def rearrange(self, kept: Ints) -> None:
         self.design[:] = 1 / len(kept)
+
+
+modelled.add(LogDetDesign)
+rearranges.add(LogDetDesign)

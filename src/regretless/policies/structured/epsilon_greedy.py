@@ -2,13 +2,16 @@
 
 import math
 from dataclasses import KW_ONLY
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from regretless.base.arrays import Floats
 from regretless.base.settings import Fraction, Tuning
+from regretless.models.model import Estimates, OffersEstimates, Request
 from regretless.numerics.jit import kernels
 from regretless.numerics.random import split, uniform
 from regretless.numerics.vectors import argmax, fill, share_among_best
+from regretless.policies.policy import State, modelled
+from regretless.policies.structured.fair_trial import FairTrial
 from regretless.policies.structured.rule import Rule
 from regretless.spaces.paths import Paths
 from regretless.spaces.space import Task, Turn
@@ -21,15 +24,18 @@ class EpsilonGreedy(Rule):
     min(1, (K ln(t + 1) / t)^(1/3)).
     """
 
+    needs = (OffersEstimates,)
+
     _: KW_ONLY
     epsilon: Fraction | None = None
     tuning: Tuning = "default"
 
-    def start(self, task: Task) -> Any:
+    def start(self, task: Task) -> State:
         if isinstance(task.space, Paths):
             raise ValueError("on paths, use Thompson, UCB, SquareCB or E2D")
         epsilon = math.nan if self.epsilon is None else self.epsilon
-        return GreedyState(self.start_model(task), epsilon, self.tuning == "theory")
+        model = self.model_class(task, OffersEstimates).estimates(task, Request(FairTrial()))
+        return GreedyState(model, epsilon, self.tuning == "theory")
 
     def covers(self, task: Task) -> bool:
         return self.epsilon != 0
@@ -37,7 +43,7 @@ class EpsilonGreedy(Rule):
 
 @kernels
 class GreedyState(NamedTuple):
-    model: Any
+    model: Estimates
     epsilon: float
     theory: bool
 
@@ -67,5 +73,7 @@ class GreedyState(NamedTuple):
         return True
 
     def learn(self, turn: Turn, arm: int, probability: float, reward: float) -> bool:
-        due: bool = self.model.update(turn, arm, reward)
-        return due
+        return self.model.update(turn, arm, reward)
+
+
+modelled.add(GreedyState)

@@ -1,26 +1,32 @@
-"""What the rules share: finding their model class and starting it."""
+"""What the rules share: finding their model class, and asking it for what they need."""
 
-from typing import Any, Self
+from typing import ClassVar, Self, TypeVar
 
 from regretless import models
-from regretless.models import default_models
-from regretless.models.linear import FeatureModel
-from regretless.models.model import ModelClass, Use
+from regretless.base.settings import Checked
+from regretless.models import Independent, Kernel, Linear, Shift
+from regretless.models.model import ModelClass, OffersEstimates
 from regretless.models.regressor import Regressor, is_regressor
 from regretless.policies.policy import Policy
+from regretless.spaces.arms import Arms
+from regretless.spaces.box import Box, Interval
 from regretless.spaces.paths import Paths
 from regretless.spaces.space import Task
 
+Offer = TypeVar("Offer", bound=ModelClass)
+
 
 class Rule(Policy):
-    """A policy that works with any model class, given as `models`."""
+    """A policy that works with any model class that offers what it `needs`, given as `models`."""
 
-    models: Any = None
+    needs: ClassVar[tuple[type[ModelClass], ...]]
+
+    models: Checked[object] = None
 
     def check(self) -> None:
         if is_regressor(self.models):
             self._set("models", Regressor(self.models))
-        if self.models is None:
+        if self.models is None or isinstance(self.models, self.needs):
             return
         name = type(self).__name__
         if not isinstance(self.models, ModelClass):
@@ -28,20 +34,32 @@ class Rule(Policy):
                 f"{name} takes a model class such as rl.Linear(), or a scikit-learn or River "
                 f"regressor, not {self.models!r}"
             )
-        if name not in self.models.rules:
-            fitting = [c for c in models.__all__ if name in getattr(models, c).rules]
-            raise ValueError(
-                f"{name} does not work with {type(self.models).__name__}. {name} takes "
-                f"{', '.join(fitting)}; that class works with {', '.join(self.models.rules)}"
-            )
+        fitting = [c for c in models.__all__ if issubclass(getattr(models, c), self.needs)]
+        rules = [r.__name__ for r in Rule.__subclasses__() if isinstance(self.models, r.needs)]
+        raise ValueError(
+            f"{name} does not work with {type(self.models).__name__}. {name} takes "
+            f"{', '.join(fitting)}; that class works with {', '.join(rules)}"
+        )
+
+    def model_class(self, task: Task, offer: type[Offer]) -> Offer:
+        """Return the class for this task, with its own defaults filled in."""
+        chosen = self.models or self._default(task)
+        assert isinstance(chosen, offer)
+        return chosen.resolve(task)
+
+    def _default(self, task: Task) -> ModelClass:
+        # Estimates alone are cheap enough to afford the more flexible classes.
+        flexible = OffersEstimates in self.needs
+        if isinstance(task.space, Arms):
+            return Independent() if not task.features else Kernel() if flexible else Linear()
+        if isinstance(task.space, Interval) and task.features and flexible:
+            return Shift()
+        return Kernel() if isinstance(task.space, Box) else Linear()
 
     def resolve(self, task: Task) -> Self:
-        chosen = (self.models or default_models(task, type(self).__name__)).resolve(task)
+        chosen = self.model_class(task, ModelClass)
         return self if chosen is self.models else self.replace(models=chosen)
 
     def reads_contexts(self, task: Task) -> bool:
-        contextual = isinstance(self.models, FeatureModel | Regressor | None)
+        contextual = not isinstance(self.models, ModelClass) or self.models.reads_contexts()
         return contextual and not isinstance(task.space, Paths)
-
-    def start_model(self, task: Task, **use: Any) -> Any:
-        return self.resolve(task).models.start(task, Use(type(self).__name__, **use))

@@ -2,12 +2,15 @@
 
 import math
 from dataclasses import KW_ONLY
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from regretless.base.arrays import Floats
 from regretless.base.settings import Tuning
+from regretless.models.model import OffersSamples, Request, Samples
 from regretless.numerics.jit import kernels
 from regretless.numerics.vectors import argmax
+from regretless.policies.policy import State, modelled
+from regretless.policies.structured.fair_trial import FairTrial
 from regretless.policies.structured.rule import Rule
 from regretless.spaces.space import Task, Turn
 
@@ -15,22 +18,24 @@ from regretless.spaces.space import Task, Turn
 class Thompson(Rule):
     """Draws a model from the posterior and plays its best action."""
 
+    needs = (OffersSamples,)
+
     _: KW_ONLY
     tuning: Tuning = "default"
 
-    def start(self, task: Task) -> Any:
+    def start(self, task: Task) -> State:
         if self.tuning == "theory":
             self.needs_for_theory(task)
-        return PosteriorSampling(self.start_model(task, theory=self.tuning == "theory"))
+        request = Request(FairTrial(), theory=self.tuning == "theory")
+        return PosteriorSampling(self.model_class(task, OffersSamples).samples(task, request))
 
     def covers(self, task: Task) -> bool:
-        covers: bool = self.resolve(task).models.samples_every_arm(task)
-        return covers
+        return self.model_class(task, OffersSamples).samples_every_arm(task)
 
 
 @kernels
 class PosteriorSampling(NamedTuple):
-    model: Any
+    model: Samples
 
     def choose(self, turn: Turn) -> tuple[int, float]:
         arm = argmax(turn.bar(self.model.sample(turn)), turn.key)[0]
@@ -41,5 +46,7 @@ class PosteriorSampling(NamedTuple):
         return True
 
     def learn(self, turn: Turn, arm: int, probability: float, reward: float) -> bool:
-        due: bool = self.model.update(turn, arm, reward)
-        return due
+        return self.model.update(turn, arm, reward)
+
+
+modelled.add(PosteriorSampling)

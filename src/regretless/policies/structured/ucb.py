@@ -1,10 +1,12 @@
 """Optimism."""
 
 from dataclasses import KW_ONLY
-from typing import Any
 
 from regretless.base.settings import Chance, Positive, Rounds, Tuning
+from regretless.models.model import OffersBounds, Request
 from regretless.policies.index import HighestIndex
+from regretless.policies.policy import State
+from regretless.policies.structured.fair_trial import FairTrial
 from regretless.policies.structured.rule import Rule
 from regretless.spaces.space import Task
 
@@ -15,15 +17,17 @@ class UCB(Rule):
     `exploration` multiplies the confidence width. Confidence sets fail with chance `delta`.
     """
 
+    needs = (OffersBounds,)
+
     _: KW_ONLY
     exploration: Positive | None = None
     delta: Chance = 0.05
     tuning: Tuning = "default"
     horizon: Rounds | None = None
 
-    def start(self, task: Task) -> Any:
+    def start(self, task: Task) -> State:
         theory = self.tuning == "theory"
         if theory:
             self.needs_for_theory(task)
-        settings = {"delta": self.delta, "exploration": self.exploration, "horizon": self.horizon}
-        return HighestIndex(self.start_model(task, theory=theory, **settings))
+        request = Request(FairTrial(), theory, self.delta, self.exploration or 1.0, self.horizon)
+        return HighestIndex(self.model_class(task, OffersBounds).bounds(task, request))

@@ -1,34 +1,56 @@
 """One regression for all actions, on products of action features and context features."""
 
 import math
-from typing import Annotated, Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from regretless.base.arrays import Floats, Ints
 from regretless.features.basis import Basis, start_basis
-from regretless.models.correlated import Correlated, draw_thetas, spanner
-from regretless.models.fit import Fit, Prior, start_fit
+from regretless.models.correlated import (
+    Spanning,
+    draw_thetas,
+    postpone_spanner,
+    spanner,
+    spanner_is_due,
+    spanner_seconds,
+)
+from regretless.models.fit import Fit, Form, Prior, start_fit
 from regretless.models.history import History, Rows, start_history
-from regretless.models.model import Use
+from regretless.models.model import Counts, Request, gives_errors, predicts
+from regretless.models.refits import refits
 from regretless.numerics import ridge
-from regretless.numerics.jit import entry, kernels_like
-from regretless.numerics.random import split
-from regretless.numerics.state import SHARED, Fixed, PerArm, Scratch, Vars, full, variables, zeros
-from regretless.numerics.vectors import add_scaled, argmax, copy, dot, fill, larger
+from regretless.numerics.hooks import adopts, rearranges
+from regretless.numerics.jit import entry, kernels
+from regretless.numerics.scale import Scale
+from regretless.numerics.state import Fixed, PerArm, Scalars, Scratch, Shared, Unsaved, full, zeros
+from regretless.numerics.vectors import (
+    add_scaled,
+    copy,
+    dot,
+    fill,
+    larger,
+    multiply,
+    share_among_best,
+)
 from regretless.spaces.arms import Vectors
-from regretless.spaces.cells import free_menu, grid_menu
+from regretless.spaces.box import Box
+from regretless.spaces.cells import CellMenu, free_menu, grid_menu
+from regretless.spaces.menu import Grid
 from regretless.spaces.space import Task, Turn
 
-#: With more actions than this, inverse gap weighting explores only a spanner of them.
+#: With more actions than this, a shortlist is a spanner of them.
 SHORTLIST_ABOVE = 256
 _CONTEXT_BUMPS = 24
 _DRAWS = 32
 _CELLS_AN_AXIS = 128
 
 
-def start_shared(task: Task, use: Use, settings: Any, bumps: int, raw: bool) -> "SharedRegression":
-    space, table = task.space, getattr(settings, "basis", None)
+def start_joint(
+    space: Vectors | Box, task: Task, request: Request, form: Form, draws: bool, shortlists: bool
+) -> "JointRegression":
+    """`draws` makes room for a batch of posterior draws."""
+    table, bumps, raw = form.basis, form.landmarks, form.raw
     moves = table is None and not isinstance(space, Vectors)
     if isinstance(space, Vectors):
         menu, table = grid_menu(space), space.features
@@ -37,22 +59,23 @@ def start_shared(task: Task, use: Use, settings: Any, bumps: int, raw: bool) -> 
         if len(menu.volumes) != len(table):
             raise ValueError(f"a basis needs a row for each cell of a grid, not {len(table)} rows")
     else:
-        menu = free_menu(space, min(_CELLS_AN_AXIS * space.dimension, 512))  # type: ignore[arg-type]
+        menu = free_menu(space, min(_CELLS_AN_AXIS * space.dimension, 512))
         table = menu.centres
-    action = start_basis(table.shape[1], bumps, raw=raw, constant=settings.has_intercept())
+    action = start_basis(table.shape[1], bumps, raw=raw, constant=form.intercept)
     bumps = _CONTEXT_BUMPS if bumps and task.features else 0
     context = start_basis(task.features, bumps, squash=bumps > 0, raw=raw)
     entries, width = len(table), len(action.vector)
     size = width * len(context.vector)
-    fit = start_fit(task, use, settings, 1, size, 9, centred=not raw)
-    model = SharedRegression(
+    fit = start_fit(task, request, form, 1, size, 9)
+    model = JointRegression(
         action,
         context,
         fit,
-        start_history(task, 0 if raw else 16_384, size, settings.half_life),
+        start_history(task, 0 if raw else 16_384, size, form.half_life),
         variances=zeros(entries),
         shortlist=full(entries, 1.0),
-        v=variables(length=0.5, shortlist_due=0.0),
+        v=_Bumps(),
+        spanning=Spanning(),
         menu=menu,
         scale=fit.scale,
         table=table,
@@ -63,10 +86,10 @@ def start_shared(task: Task, use: Use, settings: Any, bumps: int, raw: bool) -> 
         slopes=zeros(width),
         covariance=zeros(width, width),
         thetas=zeros(_DRAWS, size),
-        rivals=zeros(_DRAWS if use.rule in ("Thompson", "E2D") else 1, entries),
+        rivals=zeros(_DRAWS if draws else 1, entries),
         moves=moves,
-        shortlists=use.rule == "SquareCB" and not settings.offers_every_arm(task),
-        shrinks=getattr(settings, "oracle", None) == "vovk-azoury-warmuth",
+        shortlists=shortlists,
+        shrinks=form.shrinks,
     )
     if not raw:
         action.calibrate(table)
@@ -76,8 +99,12 @@ def start_shared(task: Task, use: Use, settings: Any, bumps: int, raw: bool) -> 
     return model
 
 
-@kernels_like(Correlated)
-class SharedRegression(NamedTuple):
+class _Bumps(Scalars):
+    length: float = 0.5
+
+
+@kernels
+class JointRegression(NamedTuple):
     """`table` has each menu entry's raw features, and `features` their expansion.
 
     Without contexts the entries' `variances` are kept up to date. Where the menu `moves`, its
@@ -86,13 +113,14 @@ class SharedRegression(NamedTuple):
 
     action: Basis
     context: Basis
-    fit: Annotated[Fit, SHARED]
+    fit: Shared[Fit]
     history: History
     variances: PerArm
     shortlist: PerArm
-    v: Vars
-    menu: Any
-    scale: Scratch
+    v: _Bumps
+    spanning: Spanning
+    menu: Grid
+    scale: Unsaved[Scale]
     table: Fixed
     features: PerArm
     scores: Scratch
@@ -167,26 +195,38 @@ class SharedRegression(NamedTuple):
         add_scaled(scores, self.fit.radius(0), self.deviations())
         return scores
 
-    def hopeful(self, turn: Turn, optimism: float) -> Floats:
-        scores = self.predict(turn)
-        if optimism > 0.0:
-            add_scaled(scores, optimism * self.fit.noise(), self.deviations())
-        self.fit.to_rewards(scores)
-        if self.shortlists and not turn.restricted:
-            best = argmax(scores, split(turn.key, 0))[0]
-            for arm in range(len(scores)):
-                if not (self.shortlist[arm] or arm == best):
-                    scores[arm] = -math.inf
+    def errors(self, turn: Turn) -> Floats:
+        errors = self.deviations()
+        multiply(errors, self.fit.noise())
+        if self.fit.logistic:  # The rise in the reward that one error in the logit brings.
+            add_scaled(errors, 1.0, self.evaluate(self.fit.weights[0], self.rivals[0]))
+            add_scaled(self.fit.to_rewards(errors), -1.0, self.scores)
+        return errors
+
+    def noise(self) -> float:
+        return self.scale.deviation() if self.fit.logistic else self.fit.noise()
+
+    def dimension(self) -> int:
+        return len(self.x)
+
+    def sample(self, turn: Turn) -> Floats:
+        scores: Floats = self.draw_rivals(turn, 1, False)[0]
         return scores
 
-    def greed(self, arms: int) -> float:
-        rounds = min(self.scale.v.count + 1.0, self.history.half_life)
-        noise = self.scale.deviation() if self.fit.logistic else self.fit.noise()
-        return float(6.0 * math.sqrt(rounds * min(arms, SHORTLIST_ABOVE)) / noise)
+    def odds(self, turn: Turn, out: Floats) -> None:
+        """Return the chances given a batch of draws, of which `sample` is one picked at random.
+
+        The unconditional chances have no closed form, and an estimate of them would not be the
+        chance with which anything was drawn.
+        """
+        rivals = self.draw_rivals(turn, len(self.rivals), False)
+        fill(out, 0.0)
+        for row in range(len(rivals)):
+            share_among_best(turn.bar(rivals[row]), 1.0 / len(rivals), out)
 
     def draw_rivals(self, turn: Turn, count: int, with_mean: bool) -> Floats:
         self.context.expand(turn.context)
-        thetas = draw_thetas(self, turn, count, with_mean)
+        thetas = draw_thetas(self.fit, turn, self.thetas[:count], with_mean)
         for row in range(count):
             self.fit.to_rewards(self.evaluate(thetas[row], self.rivals[row]))
         rivals: Floats = self.rivals[:count]
@@ -214,7 +254,7 @@ class SharedRegression(NamedTuple):
             for other in range(len(self.variances)):
                 self.variances[other] -= dot(fit.gain, self.features[other]) ** 2 / spread
         due = self.history.append(turn, arm, reward)
-        return due or (self.shortlists and self.scale.v.count > self.v.shortlist_due)
+        return due or (self.shortlists and spanner_is_due(self.spanning, fit))
 
     # The rest runs in Python.
 
@@ -235,28 +275,43 @@ class SharedRegression(NamedTuple):
         context, action = self.context.expand_all(rows.contexts), self.action.expand_all(points)
         return (context[:, :, None] * action[:, None, :]).reshape(len(points), -1)
 
-    def maintain(self) -> None:
+    def counts(self) -> Counts:
+        shortlist = self.shortlist[: None if self.shortlists else 0]
+        return Counts(shortlist=shortlist, half_life=self.history.half_life)
+
+    def refit_seconds(self) -> float:
+        searches = len(self.action.landmarks) and len(self.context.vector) == 1
+        seconds = self.fit.seconds(self.history.v.rows, 12 if searches else 3)
+        seconds += len(self.table) * (2e-5 * self.moves + 1e-9 * len(self.slopes) ** 2)
+        spans = self.shortlists and spanner_is_due(self.spanning, self.fit)
+        return self.history.is_due() * seconds + spans * spanner_seconds(*self.features.shape)
+
+    def overwritten(self) -> list[Floats]:
+        return []
+
+    def postpone(self) -> None:
+        self.history.postpone()
+        postpone_spanner(self.spanning, self.fit)
+
+    def refit(self) -> None:
         if self.history.is_due():
-            self.refit(self.history.take(self.scale))
-        if self.shortlists and self.scale.v.count > self.v.shortlist_due:
-            self.v.shortlist_due = 1.25 * self.scale.v.count + 4
+            self.fit_afresh(self.history.take(self.scale))
+        if self.shortlists and spanner_is_due(self.spanning, self.fit):
             scores = self.features @ self.fit.weights[0]
             self.shortlist[:] = 0.0
             self.shortlist[spanner(self.features, scores, self.fit)] = 1.0
+        self.postpone()
 
-    def refit(self, rows: Rows) -> None:
+    def fit_afresh(self, rows: Rows) -> None:
         """Rescale, follow the play with cells and landmarks, and pick the best bump width."""
         fit, context = self.fit, self.context
-        points = (
-            (rows.points - self.menu.corner) / self.menu.sides
-            if self.moves
-            else self.table[rows.arms]
-        )
+        cells = self.menu if self.moves and isinstance(self.menu, CellMenu) else None
+        points = (rows.points - cells.corner) / cells.sides if cells else self.table[rows.arms]
         guesses = rows.rewards
         if fit.logistic:
             guesses = fit.v.offset + self.design(rows, points) @ fit.weights[0]
-        if self.moves:
-            self.menu.refine(points[len(points) // 2 :][-2000:])
+        if cells:
+            cells.refine(points[len(points) // 2 :][-2000:])
         context.calibrate(rows.contexts)
         if len(context.landmarks):
             z = context.expand_all(rows.contexts)[:, 1 + context.landmarks.shape[1] :]
@@ -272,7 +327,7 @@ class SharedRegression(NamedTuple):
             groups = (3 * context.groups()[:, None] + self.action.groups()).ravel()
             # A prior that shrank on scant evidence would stop the exploration to correct it.
             least = np.array([1.0, 1.0, 3.0, *[0.03] * 6])
-            prior = Prior(np.kron(first, second), groups, least=least)
+            prior = Prior(np.asarray(np.kron(first, second), float), groups, least=least)
             blocks = np.zeros(len(points), np.int64)
             features = self.design(rows, points)
             return fit.refit(features, rows.rewards, rows.weights, blocks, prior, guesses, sweeps)
@@ -289,7 +344,7 @@ class SharedRegression(NamedTuple):
         attempt(length, 1 if len(self.x) > 300 else 2)
         self.refresh()
 
-    def adopt(self, old: "SharedRegression") -> None:
+    def adopt(self, old: "JointRegression") -> None:
         """Make room within each context feature's weights for new action features."""
         before, width = len(old.slopes), len(self.slopes)
         if width > before:
@@ -310,7 +365,14 @@ class SharedRegression(NamedTuple):
         self.refresh()
 
 
+predicts.add(JointRegression)
+gives_errors.add(JointRegression)
+refits.add(JointRegression)
+adopts.add(JointRegression)
+rearranges.add(JointRegression)
+
+
 @entry
-def _recompute_variances(model: SharedRegression) -> None:
+def _recompute_variances(model: JointRegression) -> None:
     for arm in range(len(model.variances)):
         model.variances[arm] = ridge.variance(model.fit.factor[0], model.features[arm])

@@ -1,17 +1,16 @@
 """Which rows of old logs an agent has learnt from, so that none is learnt twice or scored."""
 
-from typing import Any
-
 import numpy as np
 
 from regretless.base.arrays import Bools
+from regretless.base.packing import Content
 from regretless.formats.log import Log
 
 # The length of the runs of rows by which a log with no ids is recognised.
 _RUN = 128
 
 
-def receipt(log: Log, used: Bools) -> dict[str, Any]:
+def receipt(log: Log, used: Bools) -> Content:
     """Return what it takes to recognise these rows again."""
     length, ids = min(_RUN, len(log)), {}
     marks = log.fingerprints(length)
@@ -20,7 +19,7 @@ def receipt(log: Log, used: Bools) -> dict[str, Any]:
     return {"rows": len(log), "marks": np.append(marks[:-1:length], marks[-1]), "ids": ids}
 
 
-def known_by_id(log: Log, receipts: list[dict[str, Any]]) -> Bools:
+def known_by_id(log: Log, receipts: list[Content]) -> Bools:
     known = np.zeros(len(log), bool)
     if log.origins is not None and log.ids is not None:
         for name, ids in (item for each in receipts for item in each["ids"].items()):
@@ -28,7 +27,7 @@ def known_by_id(log: Log, receipts: list[dict[str, Any]]) -> Bools:
     return known
 
 
-def known_by_content(log: Log, receipts: list[dict[str, Any]]) -> Bools:
+def known_by_content(log: Log, receipts: list[Content]) -> Bools:
     """A run that occurs just once places its whole log. Rows are never singled out for what they
     hold, which would bias an estimate."""
     known = np.zeros(len(log), bool)

@@ -1,0 +1,85 @@
+"""Work on other threads, and what a fork or the end of the process must wait for.
+
+`threading` and `concurrent.futures` keep locks in Python code, which an interrupt can leave held.
+"""
+
+import _thread
+import atexit
+import contextlib
+import os
+import sys
+import threading
+import time
+import weakref
+from collections.abc import Callable
+from typing import Protocol
+
+#: Each running piece of work, with its owner.
+_RUNNING: dict[Callable[[], None], object] = {}
+
+
+def start(work: Callable[[], object], owner: object) -> None:
+    """Run work that only saves time. If it fails, whoever needs its result does it again."""
+
+    def run() -> None:
+        try:
+            with contextlib.suppress(Exception):
+                work()
+        finally:
+            del _RUNNING[run]
+
+    try:
+        _RUNNING[run] = owner
+        _thread.start_new_thread(run, ())
+    except RuntimeError:  # No thread is to be had.
+        del _RUNNING[run]
+
+
+def wait(owner: object = None) -> None:
+    """Wait for one owner's work, or for all."""
+    while any(owner is None or other is owner for other in list(_RUNNING.values())):
+        time.sleep(0.001)
+
+
+class Forked(Protocol):
+    lock: _thread.RLock
+
+    def before_fork(self) -> None: ...
+
+    def in_child(self) -> None: ...
+
+
+_WATCHED: weakref.WeakValueDictionary[int, Forked] = weakref.WeakValueDictionary()
+_FORKING = threading.local()
+
+
+def watch_forks(item: Forked) -> None:
+    """Have any fork happen between this item's calls, with no work running."""
+    _WATCHED[id(item)] = item
+
+
+def _before_fork() -> None:
+    _FORKING.paused = paused = []
+    for item in sorted(filter(None, (ref() for ref in _WATCHED.valuerefs())), key=id):
+        item.lock.acquire()
+        paused.append(item)
+    wait()
+    for item in paused:
+        item.before_fork()
+
+
+def _in_parent() -> None:
+    while _FORKING.paused:
+        _FORKING.paused.pop().lock.release()
+
+
+def _in_child() -> None:
+    _RUNNING.clear()
+    for item in _FORKING.paused:
+        item.in_child()
+    _in_parent()
+
+
+atexit.register(wait)
+if sys.platform != "win32":
+    os.register_at_fork(before=_before_fork, after_in_parent=_in_parent, after_in_child=_in_child)

@@ -1,0 +1,151 @@
+"""From a context and an allowed set to a decision. Nothing here changes what has been learnt."""
+
+import dataclasses
+import math
+import zlib
+
+import numpy as np
+
+from regretless.base.arrays import Floats
+from regretless.features.encoder import Context, Encoder
+from regretless.live.runner import Runner
+from regretless.live.setup import Setup
+from regretless.numerics import random
+from regretless.spaces.arms import Finite
+from regretless.spaces.cells import CellMenu
+from regretless.storage.records import Decision, Entry
+
+_SPARE_COLUMNS = 8
+#: Stands for no context at all, since None is one.
+NOTHING: Context = {}
+
+
+class Chooser:
+    """A runner, with the encoder that fills its context. Replaced whole when either changes."""
+
+    def __init__(self, setup: Setup, runner: Runner, encoder: Encoder) -> None:
+        policy, task, space = runner.policy, runner.task, runner.task.space
+        setup.check_floor(space)
+        self.setup, self.runner, self.encoder, self.space = setup, runner, encoder, space
+        self.policy, self.task, self.measure = policy, task, policy.measure(task)
+        self.reads = setup.policy.reads_contexts(task)
+        self.arms = space.arms if isinstance(space, Finite) else None
+        #: The context that the runner holds, if it needs no new column. It saves encoding it twice.
+        self.loaded = NOTHING if task.features else None
+        self._names = space.actions if isinstance(space, Finite) else None
+        self._floor, self._size, self._features = setup.floor, space.size, task.features
+        self._covers = bool(self._floor) or policy.covers(task)
+        self._wider: Runner | None = None
+
+    def load(self, context: Context) -> bool:
+        """Put a context into the runner. Return False if it might need new columns."""
+        self.loaded = NOTHING
+        if not self.encoder.encode(context, self.runner.context):
+            return False
+        self.loaded = context
+        return True
+
+    def wider(self, width: int) -> Runner:
+        """Return a fresh runner with room for so many features, or refuse them."""
+        first = not self._features
+        features = width + (0 if first else _SPARE_COLUMNS)
+        if self._wider is None or self._wider.task.features != features:
+            task = dataclasses.replace(self.task, features=features)
+            policy = self.setup.policy.resolve(task) if first else self.policy
+            self._wider = Runner(policy, task, self.runner.keys)
+        return self._wider
+
+    def take_wider(self, width: int) -> Runner:
+        """Like `wider`, for a caller that will write to it."""
+        runner, self._wider = self.wider(width), None
+        return runner
+
+    def check_room(self, context: Context) -> None:
+        """Refuse a context that the model could not make room for."""
+        width = self.encoder.width_with(context)
+        if width > self._features and not (self._wider and width <= self._wider.task.features):
+            self.wider(width)
+
+    def pose(self, context: Context, allowed: object) -> tuple[object, ...] | None:
+        """Load a context and an allowed set into the runner. Return the set, without repeats."""
+        if self._features:
+            self.load(context)
+        return None if allowed is None else self._allow(allowed)
+
+    def _allow(self, allowed: object) -> tuple[object, ...]:
+        space = self.space
+        if not isinstance(space, Finite):
+            raise ValueError(f"allowed applies to a list of actions, not to {type(space).__name__}")
+        arms = space.select(allowed)
+        self.runner.allowed[:] = False
+        self.runner.allowed[arms] = True
+        return tuple(map(space.actions.__getitem__, arms))
+
+    def decide(
+        self, number: int, context: Context, allowed: object, exact: bool, salt: int
+    ) -> Entry:
+        """The id depends on the salt and on the decision, so no other decision can share it."""
+        runner = self.runner
+        if self._features or (context is not None and self.reads):
+            if not self.load(context):
+                self.check_room(context)
+            salt += zlib.crc32(runner.context.data)
+        names = None if allowed is None else self._allow(allowed)
+        arm, probability, id = runner.choose(number, names is not None, salt)
+        if arm < 0:
+            arm, probability, id = self._after_rescue(number, names is not None, salt)
+        choices = self._size if names is None else len(names)
+        if self._floor or (exact and probability != probability):
+            arm, probability = self._exactly(number, arm, probability, names is not None, choices)
+        decision = Decision(
+            id,
+            self.space.action(arm, runner.point) if self._names is None else self._names[arm],
+            probability if probability == probability else None,
+            self.measure,
+            self._covers or probability * choices == 1.0,
+            names,
+        )
+        return Entry(decision, number, context, runner.header and runner.write_ticket())
+
+    def _after_rescue(self, number: int, restricted: bool, salt: int) -> tuple[int, float, int]:
+        choices = []
+
+        def attempt() -> bool:
+            choices.append(self.runner.choose(number, restricted, salt))
+            return choices[-1][0] >= 0
+
+        self.runner.rescued(attempt)
+        return choices[-1]
+
+    def _exactly(
+        self, number: int, arm: int, probability: float, restricted: bool, choices: int
+    ) -> tuple[int, float]:
+        """Apply the floor, and work out a probability that the policy left open."""
+        runner, share = self.runner, self._floor * choices
+        if share and (u := random.uniform(random.split(runner.keys[random.FLOOR], number))) < share:
+            place = min(int(u / self._floor), choices - 1)
+            arm = int(np.flatnonzero(runner.allowed)[place]) if restricted else place
+            probability = math.nan
+        if probability != probability:
+            probability = float(runner.spread(number, restricted)[arm])
+            if isinstance(runner.menu, CellMenu):
+                probability = runner.menu.density(arm, probability)
+        return arm, self._floor + (1.0 - share) * probability
+
+    def chances(self, number: int, restricted: bool) -> Floats:
+        """Return the chance of each entry of the menu, after `pose`."""
+        if self.runner.menu is None and not self._size:
+            raise TypeError(f"{self.policy} has no list of actions to give chances for")
+        weights = self.runner.spread(number, restricted)
+        if not self._floor:
+            return weights.copy()
+        allowed = self.runner.allowed | (not restricted)
+        mixed: Floats = allowed * self._floor + (1.0 - self._floor * allowed.sum()) * weights
+        return mixed
+
+    def labelled(self, values: Floats, restricted: bool) -> dict[object, float]:
+        """Return a value for each entry of the menu, keyed as users know the entries."""
+        if self.runner.menu is not None:
+            return dict(zip(self.runner.menu.labels(self.space), values.tolist(), strict=False))
+        pairs = zip(self._names or (), values.tolist(), self.runner.allowed, strict=True)
+        return {name: value for name, value, allowed in pairs if allowed or not restricted}

@@ -1,0 +1,111 @@
+"""A refit on its way from the thread that computes it to the position where it takes effect."""
+
+import _thread
+import contextlib
+from collections.abc import Callable
+from typing import NamedTuple
+
+from regretless.base import packing
+from regretless.base.arrays import Floats, Ints
+from regretless.live import statistics
+from regretless.live.runner import Runner
+from regretless.models.refits import RefitJob
+from regretless.policies.policy import Policy
+from regretless.spaces.space import Task
+from regretless.storage.event_log import Shelf
+
+
+class Round(NamedTuple):
+    """A reward as the kernel took it."""
+
+    arguments: tuple[int, int, float, float]
+    context: Floats
+    ticket: Floats
+
+
+class Move(NamedTuple):
+    """A change to more features or other arms."""
+
+    policy: Policy
+    task: Task
+    kept: Ints | None
+
+
+class Handover:
+    """Holds the successor of the runner in use, until `install` rewards have been learnt.
+
+    The learner adds to `backlog` whatever it does meanwhile, and the successor does the same. A
+    thread normally does the work, but nothing depends on it: `finish` does whatever is left.
+    """
+
+    def __init__(self, install: int, refitted: Callable[[contextlib.ExitStack], Runner]) -> None:
+        """`refitted` may leave work on the stack, to be done once the successor is ready."""
+        self.install, self._refitted = install, refitted
+        self.backlog: list[Round | Move] = []
+        self._successor: Runner | None = None
+        self._done, self._ready = 0, False
+        self._lock = _thread.allocate_lock()
+
+    def prepare(self, aside: bool = True) -> None:
+        with contextlib.ExitStack() as afterwards, self._lock:
+            if self._successor is None:
+                self._successor = self._refitted(afterwards)
+            self._catch_up(aside)
+            self._ready = True
+
+    def keep_up(self) -> None:
+        """Take over from the thread once it has finished, so that little is left for the end."""
+        if self._ready:
+            self.prepare(aside=False)
+
+    def finish(self) -> Runner:
+        self.prepare(aside=False)
+        assert self._successor is not None
+        return self._successor
+
+    def _catch_up(self, aside: bool) -> None:
+        while self._successor is not None and self._done < len(self.backlog):
+            runner, step = self._successor, self.backlog[self._done]
+            if isinstance(step, Move):
+                moved = runner.moved(Runner(step.policy, step.task, runner.keys), step.kept)
+                self._successor, self._done = moved, self._done + 1
+                continue
+            runner.context[:], runner.ticket[:] = step.context, step.ticket
+            learn, (number, arm, probability, reward) = (
+                (runner.learn_aside if aside else runner.learn),
+                step.arguments,
+            )
+            self._done += 1  # No interrupt can come between this and the kernel.
+            learn(number, arm, probability, reward)
+
+
+def refit_once(
+    job: RefitJob,
+    runner: Runner,
+    shelf: Shelf,
+    position: int,
+    rewards: int,
+    afterwards: contextlib.ExitStack,
+) -> None:
+    """Put a job's result into a runner: another process's if there is one, or else our own."""
+    afterwards.callback(shelf.close)
+    kept = shelf.refit(rewards)
+    if kept is None:
+        afterwards.enter_context(shelf.lease())
+        kept = shelf.refit(rewards)
+    if kept is not None:
+        with contextlib.suppress(ValueError, LookupError):  # Damage only costs the work.
+            model = job.rewind(runner.state)
+            model.postpone()
+            content = packing.unpack(kept, "a refit")
+            statistics.restore(runner.state, content, model.history.columns())
+            return
+    model = job.rewind(runner.state)
+    model.refit()
+    body = packing.copied(statistics.export(runner.state, model.history.columns()))
+
+    def share() -> None:
+        with contextlib.suppress(OSError):  # Others can do the work again.
+            shelf.keep_refit(position, rewards, packing.sealed(body))
+
+    afterwards.callback(share)

@@ -1,0 +1,183 @@
+"""A learner that follows an event log."""
+
+import collections
+import contextlib
+import dataclasses
+import math
+import time
+import warnings
+
+from regretless.base import packing
+from regretless.live import background, saving
+from regretless.live.learner import Learner
+from regretless.live.reshaping import Reshaped
+from regretless.live.setup import Setup
+from regretless.models.refits import refits
+from regretless.storage.event_log import EventLog, Rewritten
+from regretless.storage.migrations.revisions import refuse_later, revisions_of
+from regretless.storage.records import UPGRADE, Event
+
+# A snapshot is taken when replaying the events since the last would take about this long.
+REPLAY_SECONDS = 0.2
+_READ_SECONDS = 1e-5
+# Refits are further apart than this.
+_FEW_EVENTS = 4
+
+
+def current_revisions(setup: Setup) -> dict[str, int]:
+    """Return the revisions of what an agent runs, with contexts or without."""
+    tasks = [dataclasses.replace(setup.task(), features=features) for features in (0, 1)]
+    return revisions_of(*map(setup.policy.resolve, tasks))
+
+
+class Replica:
+    """The log is the truth. Events are applied after they are committed, and outside any write.
+
+    `policy` supplies a user's own objects, which no log holds. A call that fails sets `unsure`.
+    """
+
+    def __init__(self, log: EventLog, name: str, policy: object, learner: Learner | None) -> None:
+        self.log, self.name, self._policy = log, name, policy
+        self.stale, self.unsure, self.aside = learner is None, False, False
+        #: How often the learner has been loaded.
+        self.loads = 0
+        self._loaded_at = self._snapshot_seen = 0
+        self._debt, self._patience = 0.0, REPLAY_SECONDS
+        self._failures: collections.Counter[int] = collections.Counter()
+        self._owner = object()
+        if learner is not None:
+            self.learner, learner.owner = learner, self._owner
+            if not learner.chooser.runner.compiled:  # It may be torn, and then must be rebuilt.
+                self._snapshot()
+
+    def catch_up(self) -> None:
+        while True:
+            try:
+                if self.stale or self.learner.chooser.runner.torn:
+                    self._load()
+                self._follow(self.log.head())
+            except Rewritten:
+                self.stale = True
+                self._failures.clear()
+            if not (self.stale or self.learner.chooser.runner.torn):
+                return
+
+    def _follow(self, head: int) -> None:
+        learner = self.learner
+        if self.unsure:
+            learner.attend()
+            self.unsure = False
+        if head - learner.position > _FEW_EVENTS and learner.position >= self._loaded_at:
+            if refits.within(learner.state) and self.log.has_dropped_refits(learner.position):
+                self.stale = True
+                return
+        while learner.position < head:
+            for event in self.log.events(learner.position):
+                if event.kind == UPGRADE and learner.position >= self._loaded_at:
+                    self.stale = True
+                    return
+                if not self._try(event):
+                    return
+
+    def _try(self, event: Event) -> bool:
+        """Apply an event. One that fails twice is passed over, since no event may block the log."""
+        learner, position = self.learner, self.learner.position
+        if self._failures[position] >= 2:
+            learner.skip()
+            return True
+        try:
+            self.apply(event)
+        except Exception as error:
+            refused = isinstance(error, ValueError | TypeError) and learner.position == position
+            if not (refused or learner.chooser.runner.torn):
+                raise
+            self._failures[position] += 1
+            if self._failures[position] == 2:
+                warnings.warn(f"an event taught {self.name} nothing: {error!r}", stacklevel=2)
+            return not learner.chooser.runner.torn and self._try(event)
+        return True
+
+    def apply(self, event: Event, reshaped: Reshaped | None = None) -> None:
+        """Apply the event that comes next in the log."""
+        began = time.perf_counter()
+        self.learner.apply(event, reshaped)
+        self._debt += time.perf_counter() - began + _READ_SECONDS
+
+    def _load(self) -> None:
+        if not self.log.replays:  # A state that cannot be saved carries on as it is.
+            self.learner.chooser.runner.torn = False
+            return
+        self.stale = True
+        origin = self.log.origin()
+        if origin.settings is None:
+            setup = self.learner.chooser.setup
+        else:
+            setup = saving.import_setup(origin.settings, self._policy, self.name)
+        revisions = current_revisions(setup)
+        if origin.revisions not in (None, revisions):
+            refuse_later(origin.revisions or {}, revisions)
+            self.log.upgrade(revisions)
+        learner = None
+        # The events hold everything, so a snapshot that will not load only costs a longer replay.
+        with contextlib.suppress(ValueError), saving.refusing_damage(self.name):
+            content = packing.unpack(origin.snapshot or b"", "the snapshot")
+            learner = saving.import_learner(content, setup, setup.policy)
+        learner = learner or Learner.fresh(setup)
+        learner.shelf = self.log.shelf if self.log.shared else None
+        learner.owner, learner.aside = self._owner, self.aside
+        self._loaded_at, self._snapshot_seen = self.log.head(), self.log.snapshot_position()
+        self.learner, self._debt, self.loads = learner, 0.0, self.loads + 1
+        self.stale, self.unsure = False, True
+
+    def save_work(self) -> None:
+        """Take a snapshot, if replaying has become slow and no other process has just taken one."""
+        if self._debt > self._patience and self.log.replays and self.learner.handover is None:
+            seen, self._snapshot_seen = self._snapshot_seen, self.log.snapshot_position()
+            self._debt = 0.0
+            if seen == self._snapshot_seen:
+                self._snapshot()
+
+    def _snapshot(self) -> None:
+        began, learner, runner = time.perf_counter(), self.learner, self.learner.chooser.runner
+        if runner.compiled and not runner.is_small and (twin := self.log.twin()):
+            # Even a copy would hold up the call, so a second replica writes it.
+            helper = Replica(twin, self.name, self._policy, None)
+            self._patience = math.inf
+            background.start(lambda: self._snapshot_by(helper), self._owner)
+            return
+        try:
+            body = packing.copied(saving.export_learner(learner))
+        except TypeError:  # A user's own state that cannot be saved is rebuilt from the events.
+            body, self._patience = [], math.inf
+        shelf, position = self.log.shelf(), learner.position
+        self._snapshot_seen, copying = position, time.perf_counter() - began
+
+        def keep() -> None:
+            began = time.perf_counter()
+            with contextlib.closing(shelf):
+                shelf.keep_snapshot(position, body and packing.sealed(body))
+            if body:
+                self._patience = max(REPLAY_SECONDS, 10 * (copying + time.perf_counter() - began))
+
+        if self.log.shared and not self.aside:
+            background.start(keep, self._owner)
+        else:
+            keep()
+
+    def _snapshot_by(self, helper: "Replica") -> None:
+        helper.aside, helper._owner = True, self._owner
+        began, patience = time.perf_counter(), REPLAY_SECONDS
+        try:
+            with contextlib.closing(helper.log):
+                helper.catch_up()
+                began, learner = time.perf_counter(), helper.learner
+                pieces = packing.sealed(packing.copied(saving.export_learner(learner)))
+                with contextlib.closing(helper.log.shelf()) as shelf:
+                    shelf.keep_snapshot(learner.position, pieces)
+                self._snapshot_seen = learner.position
+        finally:
+            self._patience = max(patience, 10 * (time.perf_counter() - began))
+
+    def close(self) -> None:
+        background.wait(self._owner)
+        self.log.close()

@@ -1,0 +1,1 @@
+"""Where decisions and events are kept: in memory, or in an SQLite file."""

@@ -1,0 +1,124 @@
+"""What the ledger needs of a place that keeps decisions and events.
+
+A log applies no rules. It numbers decisions, orders events, lets a decision be closed only once,
+and makes each write whole or absent, whatever interrupts it.
+"""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from typing import NamedTuple, Protocol
+
+from regretless.base.packing import Content, Pieces
+from regretless.storage.records import Entry, Event
+
+#: Recent outcomes that an agent in memory remembers, at the least.
+WINDOW = 100_000
+
+
+class Rewritten(Exception):
+    """The log is not the one that was read so far: it has been restored or replaced."""
+
+
+class Tally(NamedTuple):
+    """What it takes to carry on in memory.
+
+    `recent` holds two generations of outcomes by id: a reward, or None for a time-out. Those of
+    the first `forgotten` decisions may be missing. The first `counted` have their numbers as ids.
+    """
+
+    decisions: int
+    counted: int
+    forgotten: int
+    open: list[Entry]
+    recent: list[dict[int, float | None]]
+
+
+class Origin(NamedTuple):
+    """Where to start replaying. `settings` is None in a log that no other agent can write."""
+
+    settings: Content | None
+    revisions: dict[str, int] | None
+    snapshot: bytes | None
+
+
+class Shelf(Protocol):
+    """Snapshots and finished refits. Each shelf may be used on a thread of its own."""
+
+    def keep_snapshot(self, position: int, pieces: Pieces) -> None: ...
+
+    def refit(self, rewards: int) -> bytes | None:
+        """Return the refit that fell due after so many rewards, if anybody has kept it."""
+
+    def keep_refit(self, position: int, rewards: int, pieces: Pieces) -> None: ...
+
+    def lease(self) -> AbstractContextManager[object]:
+        """Wait for the turn to refit, which ends with the block or with the process."""
+
+    def close(self) -> None: ...
+
+
+class EventLog(Protocol):
+    #: Whether other agents may write to it. Its ids are then secret, and its probabilities exact.
+    shared: bool
+    #: Whether `origin` and `events` can rebuild a learner.
+    replays: bool
+    #: As of the last `head` or write: the decisions made, and the time of the latest.
+    decisions: int
+    latest: float
+
+    def head(self) -> int:
+        """Return the last event's position. Any call may raise `Rewritten`, until `origin`."""
+
+    def origin(self) -> Origin: ...
+
+    def events(self, after: int) -> Sequence[Event]:
+        """Return the next few events. A log that does not replay has its last write's."""
+
+    def waiting(self) -> int:
+        """Return how many decisions are open."""
+
+    def oldest(self, count: int) -> list[Entry]:
+        """Return up to so many decisions that were open at the last `head`, oldest first."""
+
+    def find(self, id: int, /) -> Entry | None:
+        """Return an open decision. It may just have been closed, which a write finds out."""
+
+    def outcome(self, id: int) -> float | None:
+        """Return a closed decision's reward, or None if it timed out. Raise KeyError if unknown."""
+
+    def add(self, entry: Entry) -> bool:
+        """Add a decision, or return False if its number has been taken."""
+
+    def add_all(self, make: Callable[[int], list[Entry]]) -> list[Entry]:
+        """Add the decisions that `make` numbers from its argument on. It may be called again."""
+
+    def append(self, event: Event) -> int:
+        """Close a decision. Return the event's position, or 0 if it is not open."""
+
+    def extend(self, events: list[Event], seen: int, wait: bool = True) -> int:
+        """Like `append`, for all events or none, returning the last one's position.
+
+        A change is refused if there has been another since position `seen`. Without `wait`,
+        raise BlockingIOError if another writer is at work.
+        """
+
+    def turn_back(self, now: float) -> None:
+        """Give this time to the open decisions whose own lies after it."""
+
+    def upgrade(self, revisions: dict[str, int]) -> None:
+        """Record that the algorithms have these revisions from here on."""
+
+    def snapshot_position(self) -> int: ...
+
+    def has_dropped_refits(self, after: int) -> bool:
+        """Return whether it is better to start from `origin` than to replay from here."""
+
+    def shelf(self) -> Shelf: ...
+
+    def twin(self) -> "EventLog | None":
+        """Return the same log for another thread, if it can be shared."""
+
+    def tally(self) -> Tally: ...
+
+    def close(self) -> None:
+        """Release files. They are reopened on the next call."""

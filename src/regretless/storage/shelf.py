@@ -1,0 +1,100 @@
+"""Snapshots and finished refits in an SQLite store. They only save work: the events hold all."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
+
+from regretless.base.packing import Pieces
+from regretless.storage.database import Database
+from regretless.storage.records import UPGRADE
+from regretless.storage.schema import SPAN
+
+# Small enough that another writer hardly notices the turn that it takes.
+_PART = 2**18
+_WHOLE = "FROM snapshots WHERE agent = ?1 AND complete AND rewards IS NULL"
+_REFITS = "FROM snapshots WHERE agent = ?1 AND complete AND rewards IS NOT NULL"
+_LATEST = f"(SELECT coalesce(max(position), 0) {_WHOLE})"
+_SECOND_LAST_REFIT = f"(SELECT position {_REFITS} ORDER BY rewards DESC LIMIT 1 OFFSET 1)"
+# A process that is a little behind may still want the last two refits.
+_OUTDATED = f"""DELETE FROM snapshots WHERE agent = ?1 AND position < {_LATEST}
+    AND (rewards IS NULL OR position < {_SECOND_LAST_REFIT})"""
+_ORPHANS = """SELECT rowid FROM snapshot_parts
+    WHERE snapshot NOT IN (SELECT number FROM snapshots)"""
+
+
+def _parts(pieces: Pieces) -> Iterator[bytearray]:
+    part = bytearray()
+    for piece in pieces:
+        for start in range(0, len(piece), _PART):
+            part += memoryview(piece)[start : start + _PART]
+            if len(part) >= _PART:
+                yield part
+                part = bytearray()
+    yield part
+
+
+class SqliteShelf:
+    """Keeps nothing once the event at `mark` is gone, or an upgrade has followed it."""
+
+    def __init__(self, database: Database, agent: int, mark: tuple[int, int], oldest: int) -> None:
+        self._database, self._agent, self._mark, self._oldest = database, agent, mark, oldest
+        self._turns = 0
+
+    def _content(self, which: str, *values: int) -> tuple[int, bytes | None]:
+        query = f"""SELECT oldest, content FROM snapshots JOIN snapshot_parts ON snapshot = number
+            WHERE number = (SELECT number {which} LIMIT 1) ORDER BY part"""
+        rows = self._database.read(query, (self._agent, *values))
+        return (rows[0][0], b"".join([row[1] for row in rows])) if rows else (0, None)
+
+    def snapshot(self) -> tuple[int, bytes | None]:
+        """Return the latest learner, after a number below which no decision was open."""
+        return self._content(f"{_WHOLE} ORDER BY position DESC, number DESC")
+
+    def refit(self, rewards: int) -> bytes | None:
+        return self._content(f"{_REFITS} AND rewards = ?2 ORDER BY number DESC", rewards)[1]
+
+    def snapshot_position(self) -> int:
+        return int(self._database.read(f"SELECT {_LATEST}", (self._agent,))[0][0])
+
+    def has_dropped_refits(self, after: int) -> bool:
+        query = f"SELECT ?2 < min({_LATEST}, {_SECOND_LAST_REFIT})"
+        return bool(self._database.read(query, (self._agent, after))[0][0])
+
+    def drop_refits(self, cursor: sqlite3.Cursor) -> None:
+        cursor.execute(f"DELETE {_REFITS}", (self._agent,))
+
+    def keep_snapshot(self, position: int, pieces: Pieces) -> None:
+        self._keep(position, None, pieces)
+
+    def keep_refit(self, position: int, rewards: int, pieces: Pieces) -> None:
+        self._keep(position, rewards, pieces)
+
+    def _run(self, query: str, *values: object) -> int | None:
+        """Write in one short turn, and copy it to the main file outside that turn."""
+        row = self._database.write(lambda cursor: cursor.execute(query, values).lastrowid)
+        self._turns += 1
+        if self._turns % 4 == 0:
+            self._database.read("PRAGMA wal_checkpoint(PASSIVE)")
+        return row
+
+    def _keep(self, position: int, rewards: int | None, pieces: Pieces) -> None:
+        if not (self._database.writable and pieces):
+            return
+        start = "INSERT INTO snapshots VALUES (NULL, ?, ?, ?, ?, 0)"
+        number = self._run(start, self._agent, position, rewards, self._oldest)
+        for index, part in enumerate(_parts(pieces)):
+            self._run("INSERT INTO snapshot_parts VALUES (?, ?, ?)", number, index, part)
+        finish = f"""UPDATE snapshots SET complete = 1 WHERE number = ?1
+            AND EXISTS (SELECT 1 FROM event_rows WHERE key = ?2 AND stamp = ?3)
+            AND NOT EXISTS (SELECT 1 FROM event_rows WHERE decision_key IS NULL
+                AND kind = {UPGRADE} AND key > ?2 AND key / {SPAN} = agent)"""
+        self._run(finish, number, *self._mark)
+        self._run(_OUTDATED, self._agent)
+        for (row,) in self._database.read(_ORPHANS):
+            self._run(f"DELETE FROM snapshot_parts WHERE rowid IN ({_ORPHANS} AND rowid = ?)", row)
+
+    def lease(self) -> AbstractContextManager[object]:
+        return self._database.lease()
+
+    def close(self) -> None:
+        self._database.close()
