@@ -94,6 +94,38 @@ def store(data):
         )
 
 
+def _paced(features, rounds, pace, store):
+    """Return the times of the first step's two calls, which build the model, and of the rest."""
+    rng, times = np.random.default_rng(features), []
+    agent = rl.Agent(rl.SquareCB(), 10, seed=0, store=store, durable=False)
+    tastes = rng.normal(size=(10, features)) / math.sqrt(features)
+    for _ in range(rounds):
+        context, began = rng.normal(size=features), time.perf_counter()
+        decision = agent.decide(context)
+        times.append(time.perf_counter() - began)
+        reward, middle = tastes[decision.action] @ context + rng.normal(), time.perf_counter()
+        agent.learn(decision, float(reward))
+        times.append(time.perf_counter() - middle)
+        time.sleep(max(began + 1 / pace - time.perf_counter(), 0))
+    agent.close()
+    return 1e3 * np.array(times[:2]), 1e3 * np.array(times[2:])
+
+
+def stalls(data):
+    """Each case runs past its last and largest refit."""
+    _paced(300, 80, 1000, None)  # Loads the compiled code.
+    rows = []
+    for features, rounds, pace in ((35, 35_000, 1000), (384, 35_000, 200), (1536, 5000, 100)):
+        for where in ("memory", "store"):
+            with tempfile.TemporaryDirectory(dir=".") as folder:
+                store = Path(folder, "a.db") if where == "store" else None
+                first, rest = _paced(features, rounds, pace, store)
+            name = f"{features:,} features, {where}"
+            rows.append([name, pace, first.max(), np.median(rest), rest.max()])
+            target(f"slowest call, {name}, ms", rest.max(), most=20)
+    show("Live calls, ms", ["case", "steps a second", "first step", "median", "slowest"], rows)
+
+
 def _coverage(logger, kind, rows):
     import logs
 
@@ -206,4 +238,4 @@ def check_values(data):
     )
 
 
-PARTS = [kills, store, intervals, speed, check_values]
+PARTS = [kills, store, stalls, intervals, speed, check_values]

@@ -80,10 +80,10 @@ def version(data: bytes) -> int:
     return int(_HEADER.unpack_from(data, len(MAGIC))[0])
 
 
-def unpack(data: bytes, name: str) -> Content:
+def unpack(data: bytes | memoryview, name: str) -> Content:
     """Invert `pack`. `name` says in errors what was being read."""
     start = len(MAGIC) + _HEADER.size
-    if not data or not data.startswith(MAGIC[: len(data)]):
+    if not data or data[: len(MAGIC)] != MAGIC[: len(data)]:
         raise ValueError(f"{name} is not a saved regretless agent")
     if len(data) < start:
         raise ValueError(f"{name} is damaged: it is cut short")

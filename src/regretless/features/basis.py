@@ -134,8 +134,9 @@ class Basis(NamedTuple):
         sample = z[:: 1 + len(z) // _POOL]
         metric = np.eye(z.shape[1]) if root is None else root
         if len(metric) > len(self.metric):
-            moved = (sample - sample.mean(axis=0)) @ metric.T
-            metric = np.linalg.eigh(moved.T @ moved)[1][:, -len(self.metric) :].T @ metric
+            moved = sample - sample.mean(axis=0)
+            axes = _main_axes(moved if root is None else moved @ root.T, len(self.metric))
+            metric = axes if root is None else axes @ root
         distance = 2 * (sample @ metric.T).var(axis=0).sum()
         self.metric[:] = metric / math.sqrt(distance * length if distance > 1e-20 else 1.0)
         if len(z) > _POOL:
@@ -158,19 +159,25 @@ class Basis(NamedTuple):
         sizes = 1, self.landmarks.shape[1], len(self.centre)
         return np.repeat([CONSTANT, BUMPS, LINEAR], sizes)
 
-    def precision(self) -> Floats:
+    def precision(self) -> tuple[Floats, Floats]:
         """Return the weights' prior precision, under which the bumps act as a Gaussian process.
 
-        Without bumps it is diagonal, and comes as a vector.
+        It is a square for the constant and the bumps, if there are any, and then a diagonal.
         """
         columns = max(int((self.inverse > 0).sum()), min(len(self.inverse), 8), 1)
         diagonal = np.where(self.groups() == LINEAR, columns / 0.3, 1.0)
         if not self.landmarks.shape[1]:
-            return diagonal
-        matrix, marks = np.diag(diagonal), self.landmarks[:, : self.v.active]
+            return np.zeros((0, 0)), diagonal
+        square, marks = np.eye(1 + self.landmarks.shape[1]), self.landmarks[:, : self.v.active]
         norms = (marks**2).sum(axis=0)
         overlap = np.exp(2 * marks.T @ marks - norms - norms[:, None])
-        matrix[1 : 1 + len(norms), 1 : 1 + len(norms)] = overlap + 1e-4 * np.eye(len(norms))
+        square[1 : 1 + len(norms), 1 : 1 + len(norms)] = overlap + 1e-4 * np.eye(len(norms))
+        return square, diagonal[len(square) :]
+
+    def precision_matrix(self) -> Floats:
+        square, diagonal = self.precision()
+        matrix = np.diag(np.concatenate([np.zeros(len(square)), diagonal]))
+        matrix[: len(square), : len(square)] = square
         return matrix
 
 
@@ -194,6 +201,17 @@ def start_basis(
         squash=squash,
         constant=float(constant),
     )
+
+
+def _main_axes(rows: Floats, count: int) -> Floats:
+    """Return the directions in which rows vary most, least first. Missing ones are zero."""
+    if len(rows) >= rows.shape[1]:
+        return np.asarray(np.linalg.eigh(rows.T @ rows)[1][:, -count:].T, float)
+    squares, mixes = np.linalg.eigh(rows @ rows.T)  # The smaller problem.
+    real = np.flatnonzero(squares > 1e-12 * squares[-1])[-count:]
+    axes = np.zeros((count, rows.shape[1]))
+    axes[count - len(real) :] = (mixes[:, real] / np.sqrt(squares[real])).T @ rows
+    return axes
 
 
 @entry

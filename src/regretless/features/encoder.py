@@ -3,6 +3,7 @@
 import math
 import numbers
 import struct
+import sys
 import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from decimal import Decimal
@@ -25,6 +26,8 @@ _NUMBER, _CATEGORY, _PRESENT, _MISSING, _HASHED = "number", "category", "present
 _MOST = limits.MAGNITUDE
 _LARGEST_INT = 2.0**62
 _FLOAT = np.dtype(np.float64)
+_LEADING = slice(7 if sys.byteorder == "little" else 0, None, 8)
+_IN_RANGE = bytes(byte for byte in range(256) if byte & 0x7F < struct.pack(">d", _MOST)[0])
 
 #: A private, checked copy of a context: None, an array, or a flat dict of numbers and strings.
 Context = Floats | dict[str, float | str] | None
@@ -52,6 +55,7 @@ class Encoder:
         self._blank: list[float] = []
         # While all columns are numbers, a dict with exactly these keys needs no lookups.
         self._plain: tuple[str, ...] | None = None
+        self._known_plain: Context = None
         self._pack: Callable[..., None]
         # Known from the first decision, before there are columns. Dicts have the length -1.
         self._expected, self._shape = length, (length or -1,)
@@ -82,7 +86,8 @@ class Encoder:
         elif tuple(context) == self._plain:
             try:
                 if math.hypot(*context.values()) < _LARGEST_INT:
-                    return context.copy()
+                    self._known_plain = copy = context.copy()
+                    return copy
             except (TypeError, OverflowError):
                 pass  # Not all numbers this time.
         flat: dict[str, float | str] = {}
@@ -114,10 +119,10 @@ class Encoder:
         self._expected, self._shape = length, (length,)
 
     def _array(self, context: Any) -> Floats | None:
-        if getattr(context, "shape", None) == self._shape and context.dtype is _FLOAT:
-            array = np.array(context)
-            if array.dot(array) < _MOST:
-                return array
+        if type(context) is np.ndarray and context.shape == self._shape and context.dtype is _FLOAT:
+            # The leading bytes show that the numbers are in range, three times sooner than NumPy.
+            if not context.tobytes()[_LEADING].translate(None, _IN_RANGE):
+                return context.copy()
         limits.check(getattr(context, "size", 0), limits.FEATURES, "features")
         try:
             array = np.array(context, dtype=np.float64)
@@ -209,13 +214,13 @@ class Encoder:
         """Write a context into `out`. Return False if `extended` might add a column for it."""
         if not isinstance(context, dict):
             if context is not None and len(context) == len(out) == self.length:
-                out[:] = context
+                out[...] = context
                 return True
             out[:] = math.nan
             if context is None and self.columns:
                 return self.encode({}, out)
             return context is None or self.width > 0
-        if tuple(context) == self._plain:
+        if context is self._known_plain or tuple(context) == self._plain:
             try:
                 self._pack(out, 0, *context.values())
                 return True

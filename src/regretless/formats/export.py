@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import io
+import time
 
 import msgspec
 import numpy as np
@@ -71,7 +72,7 @@ def store_frame(path: PathLike) -> pl.DataFrame:
     space, time_out = settings["actions"], TimeOut(settings["timeout"], settings["default_reward"])
     about: Content = {"losses": settings["losses"], "default_reward": time_out.reward}
     # An agent records time-outs only when it is next called.
-    late = pl.col("status").is_null() & (pl.col("time") <= time_out.cutoff())
+    late = pl.col("status").is_null() & (pl.col("time") <= time_out.cutoff(time.time()))
     frame = frame.with_columns(
         reward=pl.when(late).then(time_out.reward).otherwise("reward"),
         status=pl.when(late).then(time_out.kind).otherwise("status"),

@@ -33,9 +33,19 @@ class Chooser:
         #: The context that the runner holds, if it needs no new column. It saves encoding it twice.
         self.loaded = NOTHING if task.features else None
         self._names = space.actions if isinstance(space, Finite) else None
+        self._bytes = runner.context.data
         self._floor, self._size, self._features = setup.floor, space.size, task.features
         self._covers = bool(self._floor) or policy.covers(task)
         self._wider: Runner | None = None
+        #: Whether the form of contexts is known, or does not matter.
+        self.settled = bool(encoder.width) or not self.reads
+
+    def settle_on(self, contexts: list[Context]) -> None:
+        """Hold later contexts to the form of these, which were the first to be decided on."""
+        for context in contexts:
+            if context is not None and not self.settled:
+                self.encoder.expect(context)
+                self.settled = True
 
     def load(self, context: Context) -> bool:
         """Put a context into the runner. Return False if it might need new columns."""
@@ -89,14 +99,17 @@ class Chooser:
         if self._features or (context is not None and self.reads):
             if not self.load(context):
                 self.check_room(context)
-            salt += zlib.crc32(runner.context.data)
-        names = None if allowed is None else self._allow(allowed)
-        arm, probability, id = runner.choose(number, names is not None, salt)
+            salt ^= zlib.crc32(self._bytes)
+        if allowed is None:
+            names, restricted, choices = None, False, self._size
+        else:
+            names = self._allow(allowed)
+            restricted, choices = True, len(names)
+        arm, probability, id = (runner.choose or runner.bind_choose())(number, restricted, salt)
         if arm < 0:
-            arm, probability, id = self._after_rescue(number, names is not None, salt)
-        choices = self._size if names is None else len(names)
+            arm, probability, id = self._after_rescue(number, restricted, salt)
         if self._floor or (exact and probability != probability):
-            arm, probability = self._exactly(number, arm, probability, names is not None, choices)
+            arm, probability = self._exactly(number, arm, probability, restricted, choices)
         decision = Decision(
             id,
             self.space.action(arm, runner.point) if self._names is None else self._names[arm],
@@ -105,13 +118,15 @@ class Chooser:
             self._covers or probability * choices == 1.0,
             names,
         )
-        return Entry(decision, number, context, runner.header and runner.write_ticket())
+        return Entry(
+            decision, number, context, runner.header and runner.header + runner.ticket_bytes
+        )
 
     def _after_rescue(self, number: int, restricted: bool, salt: int) -> tuple[int, float, int]:
         choices = []
 
         def attempt() -> bool:
-            choices.append(self.runner.choose(number, restricted, salt))
+            choices.append(self.runner.bind_choose()(number, restricted, salt))
             return choices[-1][0] >= 0
 
         self.runner.rescued(attempt)

@@ -50,16 +50,18 @@ class Handover:
         with contextlib.ExitStack() as afterwards, self._lock:
             if self._successor is None:
                 self._successor = self._refitted(afterwards)
-            self._catch_up(aside)
-            self._ready = True
+            if not self._ready:
+                self._catch_up(aside)
+                self._ready = True
 
-    def keep_up(self) -> None:
+    def keep_up(self, aside: bool) -> None:
         """Take over from the thread once it has finished, so that little is left for the end."""
         if self._ready:
-            self.prepare(aside=False)
+            self._catch_up(aside)
 
-    def finish(self) -> Runner:
-        self.prepare(aside=False)
+    def finish(self, aside: bool) -> Runner:
+        self.prepare(aside)
+        self._catch_up(aside)
         assert self._successor is not None
         return self._successor
 
@@ -71,10 +73,7 @@ class Handover:
                 self._successor, self._done = moved, self._done + 1
                 continue
             runner.context[:], runner.ticket[:] = step.context, step.ticket
-            learn, (number, arm, probability, reward) = (
-                (runner.learn_aside if aside else runner.learn),
-                step.arguments,
-            )
+            learn, (number, arm, probability, reward) = runner.bind_learn(aside), step.arguments
             self._done += 1  # No interrupt can come between this and the kernel.
             learn(number, arm, probability, reward)
 
@@ -90,10 +89,10 @@ def refit_once(
     """Put a job's result into a runner: another process's if there is one, or else our own."""
     afterwards.callback(shelf.close)
     kept = shelf.refit(rewards)
-    if kept is None:
-        afterwards.enter_context(shelf.lease())
+    if not kept:
+        afterwards.enter_context(shelf.lease(rewards))
         kept = shelf.refit(rewards)
-    if kept is not None:
+    if kept:
         with contextlib.suppress(ValueError, LookupError):  # Damage only costs the work.
             model = job.rewind(runner.state)
             model.postpone()

@@ -12,15 +12,16 @@ from collections.abc import Callable
 
 import numpy as np
 
+from regretless.base import background
 from regretless.base.packing import Content
 from regretless.features.encoder import Context, Encoder
-from regretless.live import background, reshaping
+from regretless.live import reshaping
 from regretless.live.chooser import Chooser
 from regretless.live.handover import Handover, Round, refit_once
 from regretless.live.reshaping import Reshaped
 from regretless.live.runner import Runner
 from regretless.live.setup import Setup
-from regretless.models.refits import RefitJob, refit_job, refits
+from regretless.models.refits import RefitJob
 from regretless.numerics.hooks import rescue
 from regretless.policies.policy import State
 from regretless.spaces.arms import as_name
@@ -98,7 +99,7 @@ class Learner:
         runner, handover = chooser.runner, self.handover
         if runner.header:
             runner.read_ticket(entry.ticket)
-        learn = runner.learn_aside if self.aside else runner.learn
+        learn = runner.learn or runner.bind_learn(self.aside)
         probability, reward = decision.probability or math.nan, self._sign * value
         if handover is not None:
             arguments = number, arm, probability, reward
@@ -108,9 +109,10 @@ class Learner:
         else:
             self.position += 1
         self.rewards += 1
-        if not runner.compiled:
-            runner.torn = True
-        if learn(number, arm, probability, reward) or handover is not None:
+        runner.torn = runner.in_python
+        due = learn(number, arm, probability, reward)
+        runner.torn = False
+        if due or handover is not None:
             self.attend()
 
     def learn_row(self, action: object, probability: float, context: Context, value: float) -> None:
@@ -142,23 +144,30 @@ class Learner:
         """Do what the last step left for Python: install a refit, start one, or rescue a solver."""
         if self.handover is not None:
             if self.rewards < self.handover.install:
-                self.handover.keep_up()
+                self.handover.keep_up(self.aside)
                 return
-            self._install(self.handover)
-        rescue(self.state)
-        if (job := refit_job(self.state)) is None:
+            self._install()
+        model = self.chooser.runner.refitted
+        if model is None:
+            rescue(self.state)
+        if model is None or not model.refit_seconds():
             return
+        job = RefitJob(self.state, model)
         handover = Handover(self.rewards + job.lag, self._refitter(job))
         self.handover, self._spare = handover, None
         background.start(handover.prepare, self.owner)
 
     def _refitter(self, job: RefitJob) -> Callable[[contextlib.ExitStack], Runner]:
-        policy, task, keys = self.chooser.policy, self.chooser.task, self.chooser.runner.keys
+        old = self.chooser.runner
         spare, due = self._spare, (self.position, self.rewards)
         shelf = self.shelf and self.shelf()
 
         def refitted(afterwards: contextlib.ExitStack) -> Runner:
-            runner = spare if spare and spare.task is task else Runner(policy, task, keys)
+            runner = (
+                spare
+                if spare and spare.task is old.task
+                else Runner(old.policy, old.task, old.keys, old)
+            )
             if shelf is None:
                 job.run(runner.state)
             else:
@@ -170,21 +179,21 @@ class Learner:
     def successor(self) -> Runner | None:
         """Return the runner that the refit in hand gives, waiting for it. None if it fails."""
         try:
-            return None if self.handover is None else self.handover.finish()
+            return None if self.handover is None else self.handover.finish(self.aside)
         except (ArithmeticError, ValueError, IndexError, MemoryError) as error:
             # The rewards are on record by now, so raising would fail every later call too.
             warnings.warn(f"a refit failed, and the last fit stands: {error!r}", stacklevel=2)
             return None
 
-    def _install(self, handover: Handover) -> None:
+    def _install(self) -> None:
         old, runner = self.chooser, self.successor()
         if runner is None:
-            for model in refits.within(self.state):
-                model.postpone()
+            if old.runner.refitted is not None:
+                old.runner.refitted.postpone()
             self.handover = None
             return
         # The retired runner saves starting one for the next refit, but must not keep erased rows.
-        erased = any(model.history.v.rows < 0 for model in refits.within(runner.state))
+        erased = runner.refitted is not None and runner.refitted.history.v.rows < 0
         spare = old.runner if old.runner.is_small and not erased else None
         chooser = Chooser(old.setup, runner, old.encoder)
         self.chooser, self.handover, self._spare = chooser, None, spare

@@ -4,15 +4,16 @@ import _thread
 import contextlib
 import itertools
 import os
+import struct
+import time
 from collections.abc import Callable
 from typing import TypeVar
 
 import numpy as np
 
-from regretless.base import limits
+from regretless.base import background, limits
 from regretless.base.packing import Content
-from regretless.features.encoder import Context
-from regretless.live import background, reshaping
+from regretless.live import reshaping
 from regretless.live.learner import Learner
 from regretless.live.replica import Replica
 from regretless.live.setup import Setup
@@ -28,8 +29,8 @@ _CLOCK_SLACK = 1.0
 _MOST_AT_ONCE = 4096
 
 
-def _fresh_salt() -> int:
-    return int.from_bytes(os.urandom(7))
+def _salts(count: int) -> tuple[int, ...]:
+    return struct.unpack(f"{count}q", os.urandom(8 * count))
 
 
 def _conflict(id: int, first: float, second: float) -> ValueError:
@@ -61,8 +62,8 @@ class Ledger:
         """With no `learner`, it comes from the log, whose settings must match any `wanted`."""
         self.log, self.lock, self._wanted = log, _thread.RLock(), wanted
         self._loads, self._opened = -1, False
-        # Whether a call must begin with `refresh`, and whether every call must.
-        self._alert = self._watchful = True
+        # Whether the next decision or reward must begin with `refresh`.
+        self._alert = True
         with self.lock:
             self.replica = Replica(log, name, policy, learner)
             background.watch_forks(self)
@@ -89,11 +90,11 @@ class Ledger:
             )
         self.setup = self._wanted = setup
         self._time_out = TimeOut(setup.timeout, setup.default_reward)
-        self._watchful = self.log.shared or self.log.replays or setup.timeout is not None
+        self._timed = setup.timeout is not None
         seeded = setup.seed is not None
-        self._salt = random.stream(setup.key, 0, random.IDS) >> 8 if seeded else _fresh_salt()
-        # No time-out is due while the cut-off lies between these, nor before this many decisions.
-        self._quiet, self._roomy = (0.0, 0.0), 0
+        self._salt = random.stream(setup.key, 0, random.IDS) >> 1 if seeded else _salts(1)[0]
+        # Nothing times out between these times, nor wants room before this many decisions.
+        self._calm_from, self._calm_until, self._roomy = 0.0, 0.0, 0
         self._loads, self._opened = self.replica.loads, True
 
     def refresh(self, expire: bool = True, wait: bool = True) -> None:
@@ -110,15 +111,15 @@ class Ledger:
         except BaseException:
             replica.unsure = self._alert = True
             raise
-        self._alert = self._watchful or not expire
+        self._alert = self.log.busy or not (expire and wait)
 
     def _expire(self, wait: bool) -> bool:
         """Close some decisions that have timed out, or that there is no room for. Return if any."""
-        log, (seconds, reward), cutoff = self.log, self._time_out, self._time_out.cutoff()
-        if log.decisions <= self._roomy and (
-            not seconds or self._quiet[0] <= cutoff < self._quiet[1]
-        ):
+        log, (seconds, reward), now = self.log, self._time_out, time.time()
+        calm = not seconds or self._calm_from <= now < self._calm_until
+        if calm and log.decisions <= self._roomy:
             return False
+        cutoff = self._time_out.cutoff(now)
         excess, count = log.waiting() - limits.OPEN_DECISIONS, 2
         self._roomy = log.decisions - excess
         if not seconds and excess <= 0:
@@ -131,7 +132,6 @@ class Ledger:
             count *= 8
         due = itertools.compress(oldest, itertools.takewhile(bool, late))
         events = [Event(self._time_out.kind, entry, reward) for entry in due]
-        now = cutoff + (seconds or 0.0)
         try:
             if events:
                 log.extend(events, 0, wait)
@@ -142,7 +142,8 @@ class Ledger:
             ):
                 log.turn_back(now)
             else:
-                self._quiet = cutoff, min([now, *(entry.time for entry in oldest)])
+                first = min([now, *(entry.time for entry in oldest)])
+                self._calm_from, self._calm_until = now, first + (seconds or 0.0)
                 return False
         except (BlockingIOError, PermissionError):
             if wait:
@@ -150,12 +151,14 @@ class Ledger:
             return False
         return True
 
-    def _run(self, work: Callable[[], T | None]) -> T:
+    def _run(self, work: Callable[[], T | None], fresh: bool = False) -> T:
         """Do some work on an up-to-date learner, again for as long as it gives None."""
         with self.lock:
             try:
                 while True:
-                    self.refresh()
+                    if not fresh:
+                        self.refresh()
+                    fresh = False
                     with contextlib.suppress(Rewritten):
                         if (result := work()) is not None:
                             break
@@ -169,77 +172,94 @@ class Ledger:
         """Look at an up-to-date learner. Time-outs are recorded only if that means no waiting."""
         with self.lock:
             self.refresh(expire, wait=False)
-            self._alert = True
             return work(self.learner)
+
+    # `decide` and `settle` are shortcuts for the two batch calls, to which they leave anything out
+    # of the ordinary. They trust that no other writer has been at work, since their write fails if
+    # one has. And they take the lock by hand, because `with` would be a tenth of their cost.
 
     def decide(self, context: object, allowed: object, exact: bool) -> Decision:
         log = self.log
-        with self.lock:
-            if self._alert:
+        try:
+            self.lock.acquire()
+            if self._alert or (
+                self._timed and not self._calm_from <= time.time() < self._calm_until
+            ):
                 self.refresh()
-            chooser, salt = self.replica.learner.chooser, self._salt
-            if log.shared:
-                exact, salt = True, _fresh_salt()
-            copy = None if context is None else chooser.encoder.snapshot(context)
-            entry = chooser.decide(log.decisions, copy, allowed, exact, salt)
-            if entry.number >= self._roomy:
-                self._alert = True
-            if not log.add(entry):
-                return self._decide_many([copy], allowed, exact)[0]
-            if copy is not None and chooser.reads and not chooser.encoder.width:
-                chooser.encoder.expect(copy)
-            if entry.number >= self._roomy:
-                self.refresh()
-            return entry.decision
+            chooser, number = self.replica.learner.chooser, log.decisions
+            if number < self._roomy and (context is None or chooser.settled):
+                try:
+                    copy = None if context is None else chooser.encoder.snapshot(context)
+                    if log.shared:
+                        entry = chooser.decide(number, copy, allowed, True, _salts(1)[0])
+                    else:
+                        entry = chooser.decide(number, copy, allowed, exact, self._salt)
+                except ValueError:
+                    if not log.shared:  # In a store, another process may have added the action.
+                        raise
+                else:
+                    if log.add(entry):
+                        return entry.decision
+            return self.decide_many([context], allowed, exact)[0]
+        except BaseException:
+            self._alert = True
+            raise
+        finally:
+            try:  # noqa: SIM105
+                self.lock.release()
+            except RuntimeError:  # The wait for it was interrupted.
+                pass
 
     def decide_many(self, contexts: object, allowed: object, exact: bool) -> list[Decision]:
+        log = self.log
+
+        def make(first: int) -> list[Entry]:
+            chooser, count = self.learner.chooser, len(copies)
+            salts = _salts(count) if log.shared else [self._salt] * count
+            return [
+                chooser.decide(first + row, copies[row], allowed, exact or log.shared, salts[row])
+                for row in range(count)
+            ]
+
         with self.lock:
             self.refresh()
             copies = self.learner.chooser.encoder.snapshots(contexts)
             limits.check(len(copies), limits.OPEN_DECISIONS, "decisions in a batch")
-            return self._decide_many(copies, allowed, exact or self.log.shared)
-
-    def _decide_many(self, contexts: list[Context], allowed: object, exact: bool) -> list[Decision]:
-        def make(first: int) -> list[Entry]:
-            decide, shared = self.learner.chooser.decide, self.log.shared
-            return [
-                decide(number, context, allowed, exact, _fresh_salt() if shared else self._salt)
-                for number, context in enumerate(contexts, first)
-            ]
-
-        entries = self._run(lambda: self.log.add_all(make))
-        chooser, given = self.learner.chooser, [c for c in contexts if c is not None]
-        if given and chooser.reads and not chooser.encoder.width:
-            chooser.encoder.expect(given[0])
-        if self.log.decisions > self._roomy:
-            self.refresh()
+            entries = self._run(lambda: log.add_all(make), fresh=True)
+            self.learner.chooser.settle_on(copies)
+            if log.decisions > self._roomy:
+                self._alert = True
+                self.refresh()
         return [entry.decision for entry in entries]
 
     def settle(self, id: int, value: float, given: Decision | None) -> Outcome:
-        """The same as `settle_many` for one reward, only quicker when all goes plainly."""
         log, replica = self.log, self.replica
-        with self.lock:
-            if self._alert:
+        try:
+            self.lock.acquire()
+            if self._alert or (
+                self._timed and not self._calm_from <= time.time() < self._calm_until
+            ):
                 self.refresh()
             entry = log.find(id)
             if entry is not None:
                 if given is not entry.decision and given is not None:
                     _check_same(given, entry.decision)
-                try:
-                    event = Event(REWARD, entry, value)
-                    if not log.replays:
-                        log.append(event)
-                        replica.learner.learn(entry, value)
-                        return "learnt"
-                    if self._commit([event]):
+                if log.reward(entry, value):
+                    if log.replays:
+                        replica.apply(Event(REWARD, entry, value))
                         replica.save_work()
-                        return "learnt"
-                except Rewritten:
-                    pass
-                except BaseException:
-                    replica.unsure = self._alert = True
-                    raise
+                    else:
+                        replica.learner.learn(entry, value)
+                    return "learnt"
             return self.settle_many([(id, value, given)])[0]
+        except BaseException:
+            replica.unsure = self._alert = True
+            raise
+        finally:
+            try:  # noqa: SIM105
+                self.lock.release()
+            except RuntimeError:
+                pass
 
     def settle_many(self, claims: list[Claim]) -> list[Outcome]:
         def work() -> list[Outcome] | None:
@@ -267,9 +287,8 @@ class Ledger:
 
     def _commit(self, events: list[Event], reshaped: reshaping.Reshaped | None = None) -> bool:
         """Write events and learn from them. Return False if another writer got in first."""
-        seen, first = self.learner.position, events[0]
-        alone = len(events) == 1 and first.entry is not None
-        position = self.log.append(first) if alone else self.log.extend(events, seen)
+        seen = self.learner.position
+        position = self.log.extend(events, seen)
         if position == seen + len(events):
             for event in events:
                 self.replica.apply(event, reshaped)
@@ -297,7 +316,7 @@ class Ledger:
 
     def open_entries(self) -> list[Entry]:
         """Return the decisions that have not timed out, on record or not. Callers hold `lock`."""
-        cutoff = self._time_out.cutoff()
+        cutoff = self._time_out.cutoff(time.time())
         return [entry for entry in self.log.oldest(self.log.decisions) if entry.time > cutoff]
 
     def close(self) -> None:
@@ -313,4 +332,4 @@ class Ledger:
         if not self.log.shared and self.setup.seed is None:
             chooser = self.learner.chooser
             self.setup = chooser.setup = self.setup.replace(key=random.root(None))
-            chooser.runner.keys[:], self._salt = self.setup.keys(), _fresh_salt()
+            chooser.runner.keys[:], self._salt = self.setup.keys(), _salts(1)[0]

@@ -7,12 +7,11 @@ import math
 import time
 import warnings
 
-from regretless.base import packing
-from regretless.live import background, saving
+from regretless.base import background, packing
+from regretless.live import saving
 from regretless.live.learner import Learner
 from regretless.live.reshaping import Reshaped
 from regretless.live.setup import Setup
-from regretless.models.refits import refits
 from regretless.storage.event_log import EventLog, Rewritten
 from regretless.storage.migrations.revisions import refuse_later, revisions_of
 from regretless.storage.records import UPGRADE, Event
@@ -47,7 +46,7 @@ class Replica:
         self._owner = object()
         if learner is not None:
             self.learner, learner.owner = learner, self._owner
-            if not learner.chooser.runner.compiled:  # It may be torn, and then must be rebuilt.
+            if learner.chooser.runner.in_python:  # It may be torn, and then must be rebuilt.
                 self._snapshot()
 
     def catch_up(self) -> None:
@@ -68,7 +67,9 @@ class Replica:
             learner.attend()
             self.unsure = False
         if head - learner.position > _FEW_EVENTS and learner.position >= self._loaded_at:
-            if refits.within(learner.state) and self.log.has_dropped_refits(learner.position):
+            if learner.chooser.runner.refitted is not None and self.log.has_dropped_refits(
+                learner.position
+            ):
                 self.stale = True
                 return
         while learner.position < head:
@@ -120,7 +121,7 @@ class Replica:
         learner = None
         # The events hold everything, so a snapshot that will not load only costs a longer replay.
         with contextlib.suppress(ValueError), saving.refusing_damage(self.name):
-            content = packing.unpack(origin.snapshot or b"", "the snapshot")
+            content = packing.unpack(origin.snapshot, "the snapshot")
             learner = saving.import_learner(content, setup, setup.policy)
         learner = learner or Learner.fresh(setup)
         learner.shelf = self.log.shelf if self.log.shared else None
@@ -139,7 +140,7 @@ class Replica:
 
     def _snapshot(self) -> None:
         began, learner, runner = time.perf_counter(), self.learner, self.learner.chooser.runner
-        if runner.compiled and not runner.is_small and (twin := self.log.twin()):
+        if not (runner.in_python or runner.is_small) and (twin := self.log.twin()):
             # Even a copy would hold up the call, so a second replica writes it.
             helper = Replica(twin, self.name, self._policy, None)
             self._patience = math.inf

@@ -56,7 +56,7 @@ def _recall(old: Runner, new: Runner, rewards: int) -> None:
             Turn(example, new.context, new.allowed, False, new.point, new.point), arm, 1.0
         )
         reward = estimates[arm] + scale.deviation() * (-1) ** (example // len(estimates)) / 2
-        new.learn(-1, arm if new.task.space.size else 0, 1.0, scale.confine(reward))
+        new.bind_learn()(-1, arm if new.task.space.size else 0, 1.0, scale.confine(reward))
 
 
 def with_actions(old: Chooser, change: Content) -> Reshaped:

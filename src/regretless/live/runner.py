@@ -1,7 +1,6 @@
 """Single calls into a policy's kernels, at the least cost from Python."""
 
 from collections.abc import Callable
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -9,13 +8,14 @@ from numpy.typing import NDArray
 
 from regretless.base.arrays import Bools, Floats, Ints
 from regretless.models.model import Predicts, predicts
+from regretless.models.refits import refits
 from regretless.numerics.hooks import carry_over, rescue
 from regretless.numerics.jit import kernel, kernels, quick_entry
 from regretless.numerics.pin import Pinned, unpin
 from regretless.numerics.random import split
 from regretless.numerics.state import buffers, parts, zeros
 from regretless.numerics.vectors import copy
-from regretless.policies.policy import Modelled, Policy, State, modelled
+from regretless.policies.policy import Policy, State, modelled
 from regretless.spaces.cells import CellMenu
 from regretless.spaces.route_menu import RouteMenu
 from regretless.spaces.space import Task, Turn
@@ -24,6 +24,7 @@ from regretless.storage.records import ticket_fields, ticket_header
 
 #: The keys of an agent's random streams, by purpose. All its runners share them.
 Keys = NDArray[np.uint64]
+Choose = Callable[[int, bool, int], tuple[int, float, int]]
 Learn = Callable[[int, int, float, float], bool]
 # Above this, a state takes too long to copy within a call, and too much room to keep two.
 _SMALL_BYTES = 12 * 2**20
@@ -79,7 +80,10 @@ class Runner:
     in plain Python is `torn` if its `learn` did not return.
     """
 
-    def __init__(self, policy: Policy, task: Task, keys: Keys) -> None:
+    def __init__(
+        self, policy: Policy, task: Task, keys: Keys, like: "Runner | None" = None
+    ) -> None:
+        """`like` is a runner of the same policy and task, if there is one."""
         self.policy, self.task, self.keys, self.state = policy, task, keys, policy.start(task)
         menus = (part for part in parts(self.state) if isinstance(part, CellMenu | RouteMenu))
         self.menu = next(menus, None)
@@ -89,44 +93,44 @@ class Runner:
         self.context = np.full(task.features, np.nan)
         self.allowed = np.ones(task.space.size, np.bool_)
         self.ticket: Floats = zeros(sum(self._fields.values()))
-        self._bytes = self.ticket.view(np.uint8).data
+        self.ticket_bytes = self.ticket.view(np.uint8).data
         self.point = self.ticket[:dimension]
         self.weights: Floats = zeros(len(self.menu.volumes) if self.menu else task.space.size)
         shared = self.context, self.allowed, self.point, self.ticket[dimension:], self.weights
-        self._pinned = Pinned(_Buffers(self.state, keys, *shared), self.state)
-        self.compiled, self.torn = self._pinned.compiled, False
+        pinned = None if like is None else like._pinned
+        self._pinned: Pinned = Pinned(_Buffers(self.state, keys, *shared), self.state, pinned)
+        self.in_python, self.torn = not self._pinned.compiled, False
+        self.is_small = sum(array.nbytes for array in buffers(self.state)) <= _SMALL_BYTES
+        self.refitted = next(iter(refits.within(self.state)), None)
+        rule = modelled.of(self.state)
+        self.model: Predicts | None = None if rule is None else predicts.of(rule.model)
+        #: What `bind_choose` has returned.
+        self.choose: Choose | None = None
+        self._spread: Callable[[int, bool], bool] | None = None
+        #: What `bind_learn` has returned for calls that hold the GIL.
+        self.learn: Learn | None = None
+        self._learn_aside: Learn | None = None
 
-    @cached_property
-    def is_small(self) -> bool:
-        return sum(array.nbytes for array in buffers(self.state)) <= _SMALL_BYTES
+    def bind_choose(self) -> Choose:
+        """Return the call that takes a number, whether `allowed` applies, and a salt.
 
-    @cached_property
-    def choose(self) -> Callable[[int, bool, int], tuple[int, float, int]]:
-        """From a number, whether `allowed` applies and a salt, to an arm, its chance and an id."""
-        return self._pinned.bind(_choose, 0, False, 0)
+        It gives an arm, its chance and an id.
+        """
+        self.choose = self.choose or self._pinned.bind(_choose, 0, False, 0)
+        return self.choose
 
-    @cached_property
-    def learn(self) -> Learn:
-        """Takes a number, an arm, its chance and a reward. Gives whether more work is due."""
-        learn: Learn = self._pinned.bind(_learn, 0, 0, 0.0, 0.0)
+    def bind_learn(self, aside: bool = False) -> Learn:
+        """Return the call that takes a number, an arm, its chance and a reward.
 
-        def watched(number: int, arm: int, probability: float, reward: float) -> bool:
-            due = learn(number, arm, probability, reward)
-            self.torn = False
-            return due
-
-        return learn if self.compiled else watched
-
-    @cached_property
-    def learn_aside(self) -> Learn:
-        """Like `learn`, for a thread that must not hold up the others."""
-        if not self.compiled:
-            return self.learn
-        return self._pinned.bind_unlocked(_learn, 0, 0, 0.0, 0.0)
-
-    @cached_property
-    def _spread(self) -> Callable[[int, bool], bool]:
-        return self._pinned.bind(_spread, 0, False)
+        It gives whether more work is due. `aside` is for a thread that must not hold up others.
+        """
+        if aside and not self.in_python:
+            self._learn_aside = self._learn_aside or self._pinned.bind_unlocked(
+                _learn, 0, 0, 0.0, 0.0
+            )
+            return self._learn_aside
+        self.learn = self.learn or self._pinned.bind(_learn, 0, 0, 0.0, 0.0)
+        return self.learn
 
     def rescued(self, attempt: Callable[[], bool]) -> None:
         """Rescue the state until an attempt succeeds."""
@@ -139,30 +143,23 @@ class Runner:
 
     def spread(self, number: int, restricted: bool) -> Floats:
         """Return the chance of each entry of the menu. The next call overwrites it."""
-        if not self._spread(number, restricted):
-            self.rescued(lambda: self._spread(number, restricted))
+        spread = self._spread = self._spread or self._pinned.bind(_spread, 0, False)
+        if not spread(number, restricted):
+            self.rescued(lambda: spread(number, restricted))
         return self.weights
-
-    @cached_property
-    def model(self) -> Predicts | None:
-        state: Modelled | None = modelled.of(self.state)
-        return None if state is None else predicts.of(state.model)
 
     def estimate(self) -> Floats:
         """Return each entry's reward as the `model` predicts it."""
         self._pinned.bind(_estimate)()
         return self.weights
 
-    def write_ticket(self) -> bytes:
-        return self.header + self._bytes
-
     def read_ticket(self, ticket: bytes) -> None:
         """Take a ticket's fields by name. Any that it lacks are NaN."""
         if ticket.startswith(self.header):
-            self._bytes[:] = ticket[len(self.header) :]
+            self.ticket_bytes[:] = ticket.removeprefix(self.header)
             return
         given, blank = ticket_fields(ticket), np.float64(np.nan).tobytes()
-        self._bytes[:] = b"".join(
+        self.ticket_bytes[:] = b"".join(
             given[name] if len(given.get(name, b"")) == 8 * length > 0 else blank * length
             for name, length in self._fields.items()
         )

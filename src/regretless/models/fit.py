@@ -1,13 +1,11 @@
-"""Bayesian regression with a link: exact online steps, and refits that learn the prior."""
+"""Bayesian regression with a link, learnt by exact online steps."""
 
 import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
-
 from regretless.base import limits
-from regretless.base.arrays import Floats, Ints
+from regretless.base.arrays import Floats
 from regretless.models.model import Request
 from regretless.numerics import ridge
 from regretless.numerics.jit import kernels
@@ -16,8 +14,8 @@ from regretless.numerics.state import Array, PerArm, Scalars, Scratch, full, vie
 from regretless.numerics.vectors import add_scaled, dot, logistic
 from regretless.spaces.space import Task
 
-# Keeps a confident mistake from being ignored.
-_LEAST_CURVATURE = 0.005
+#: Keeps a confident mistake from being ignored.
+LEAST_CURVATURE = 0.005
 
 
 @dataclass(frozen=True)
@@ -33,18 +31,6 @@ class Form:
     logistic: bool = False
     shrinks: bool = False
     basis: Floats | None = None
-
-
-class Prior(NamedTuple):
-    """A precision matrix, or its diagonal, with no links between its `groups` of weights.
-
-    Each group's variance is scaled by a learnt strength, between `least` and `most`.
-    """
-
-    precision: Floats
-    groups: Ints
-    least: Floats
-    most: float = 1e6
 
 
 class _Summary(Scalars):
@@ -143,7 +129,7 @@ class Fit(NamedTuple):
                 q = logistic(z)
                 move = (prior * (target - q) - z + prediction) / (1.0 + prior * q * (1.0 - q))
                 z += min(max(move, -2.0), 2.0)
-            noise = 1.0 / max(logistic(z) * logistic(-z), _LEAST_CURVATURE)
+            noise = 1.0 / max(logistic(z) * logistic(-z), LEAST_CURVATURE)
             step = (z - prediction) / prior
         spread = ridge.absorb(factor, x, noise, self.gain)
         if not self.logistic:
@@ -155,116 +141,9 @@ class Fit(NamedTuple):
         add_scaled(self.weights[block], step, self.gain)
         return spread
 
-    # The rest runs in Python.
-
     def learnt(self) -> tuple[Array, ...]:
-        """Return the arrays that a refit writes."""
+        """Return the arrays that a refit writes. Runs in Python."""
         return self.weights, self.factor, self.ceiling, self.strengths, view(self.v)
-
-    def seconds(self, rows: int, passes: int) -> float:
-        """Return about how long so many passes of `refit` take on one core."""
-        blocks, size = self.weights.shape
-        solves = min(blocks, rows) + 1
-        each = rows * size * (1e-8 + 4e-11 * size) + solves * size**2 * (6e-9 + 2e-11 * size)
-        return float(1e-3 + passes * each)
-
-    def refit(
-        self,
-        features: Floats,
-        rewards: Floats,
-        importance: Floats,
-        blocks: Ints,
-        prior: Prior,
-        guesses: Floats,
-        sweeps: int = 1,
-    ) -> float:
-        """Fit afresh, after `sweeps` of MacKay's update of the prior. Return the log evidence.
-
-        A logistic fit takes one Newton step from `guesses`, the old fit's predictions.
-        """
-        v, rounds = self.v, importance.sum()
-        order = np.argsort(blocks, kind="stable")
-        tried, starts = np.unique(blocks[order], return_index=True)
-        groups = np.split(order, starts[1:])
-        if v.centred:
-            # Each arm counts alike, or the offset would sit at the favourite's mean.
-            base = np.mean([np.average(rewards[rows], weights=importance[rows]) for rows in groups])
-            v.offset = float(base)
-            if self.logistic:
-                share = ((base - v.low) / (v.high - v.low) * rounds + 0.5) / (rounds + 1)
-                v.offset = math.log(share / (1 - share))
-        targets = rewards - v.offset
-        if self.logistic:
-            q = 1 / (1 + np.exp(-np.clip(guesses, -30, 30)))
-            curvature = np.maximum(q * (1 - q), _LEAST_CURVATURE)
-            step = ((rewards - v.low) / (v.high - v.low) - q) / curvature
-            targets, importance = guesses - v.offset + step, importance * curvature
-        root = np.sqrt(importance)
-        data = [(features[rows] * root[rows, None], targets[rows] * root[rows]) for rows in groups]
-        # Gram matrices are kept between sweeps only while they fit in little memory.
-        small = len(data) * features.shape[1] ** 2 < 2e7
-        grams = [x.T @ x if small else None for x, _ in data]
-        total = float(importance @ targets**2)
-        sweeps = 0 if self.ridge or len(rewards) < 8 or not total else sweeps
-        for sweep in range(sweeps + 1):
-            precision = (prior.precision.T / self.strengths[prior.groups]).T
-            if self.ridge:
-                precision = self.ridge * (
-                    prior.precision if precision.ndim == 2 else np.ones(len(precision))
-                )
-            matrix = np.diag(precision) if precision.ndim == 1 else precision
-            last = sweep == sweeps
-            if last:
-                _, empty, blank = _solve(matrix, np.zeros(len(matrix)))
-                self.weights[:], self.factor[:] = 0.0, _pack(empty)
-                self.ceiling[:] = self.factor[0, ridge.diagonal(len(matrix))]
-            freedom, energy = np.zeros((2, len(matrix)))
-            residual, volume = total, 0.0
-            for block, (x, y), gram in zip(tried, data, grams, strict=True):
-                moment = y @ x
-                weights, upper, log_det = _solve(
-                    (x.T @ x if gram is None else gram) + matrix, moment
-                )
-                residual -= float(weights @ moment)
-                if last:
-                    self.weights[block], self.factor[block] = weights, _pack(upper)
-                    volume += log_det - blank
-                elif precision.ndim == 1:
-                    freedom += 1 - precision * (upper**2).sum(axis=1)
-                    energy += precision * weights**2
-                else:
-                    freedom += 1 - (upper * (precision @ upper)).sum(axis=1)
-                    energy += weights * (precision @ weights)
-            residual = max(residual, 1e-9 * total, 1e-300)
-            if not last:
-                noise = 1.0 if self.logistic else self.sigma**2 or residual / rounds
-                size = len(self.strengths)
-                signal = np.bincount(prior.groups, energy, size) / noise
-                ratio = (signal + 2) / (np.bincount(prior.groups, freedom, size) + 2)
-                self.strengths[:] = np.clip(self.strengths * ratio, prior.least, prior.most)
-        v.squares, v.rounds = residual, rounds
-        self.updated[:] = self.scale.v.count
-        return -0.5 * (volume + (residual if self.logistic else rounds * math.log(residual)))
-
-
-def _solve(precision: Floats, moment: Floats) -> tuple[Floats, Floats, float]:
-    """Return the weights, an upper triangular root of the covariance, and ln det precision."""
-    from scipy.linalg.lapack import dpotrf, dtrtri
-
-    root, failed = dpotrf(precision)
-    jitter = 1e-14
-    while failed and jitter < 10:  # Rounding has hidden the prior.
-        root, failed = dpotrf(precision + np.diag(jitter * precision.diagonal()))
-        jitter *= 100
-    upper = dtrtri(root)[0]
-    return upper @ (moment @ upper), upper, 2 * float(np.log(root.diagonal()).sum())
-
-
-def _pack(upper: Floats) -> Floats:
-    scales = upper.diagonal()
-    packed: Floats = (upper / scales).T[np.tri(len(upper), dtype=bool)]
-    packed[ridge.diagonal(len(upper))] = scales**2
-    return packed
 
 
 def start_fit(task: Task, request: Request, form: Form, blocks: int, size: int, groups: int) -> Fit:

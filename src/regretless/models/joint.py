@@ -7,6 +7,7 @@ import numpy as np
 
 from regretless.base.arrays import Floats, Ints
 from regretless.features.basis import Basis, start_basis
+from regretless.models.batch import Prior, fit_afresh, seconds
 from regretless.models.correlated import (
     Spanning,
     draw_thetas,
@@ -15,7 +16,7 @@ from regretless.models.correlated import (
     spanner_is_due,
     spanner_seconds,
 )
-from regretless.models.fit import Fit, Form, Prior, start_fit
+from regretless.models.fit import Fit, Form, start_fit
 from regretless.models.history import History, Rows, start_history
 from regretless.models.model import Counts, Request, gives_errors, predicts
 from regretless.models.refits import refits
@@ -281,10 +282,10 @@ class JointRegression(NamedTuple):
 
     def refit_seconds(self) -> float:
         searches = len(self.action.landmarks) and len(self.context.vector) == 1
-        seconds = self.fit.seconds(self.history.v.rows, 12 if searches else 3)
-        seconds += len(self.table) * (2e-5 * self.moves + 1e-9 * len(self.slopes) ** 2)
+        needed = seconds(self.fit, self.history.v.rows, 12 if searches else 3)
+        needed += len(self.table) * (2e-5 * self.moves + 1e-9 * len(self.slopes) ** 2)
         spans = self.shortlists and spanner_is_due(self.spanning, self.fit)
-        return self.history.is_due() * seconds + spans * spanner_seconds(*self.features.shape)
+        return self.history.is_due() * needed + spans * spanner_seconds(*self.features.shape)
 
     def overwritten(self) -> list[Floats]:
         return []
@@ -295,14 +296,14 @@ class JointRegression(NamedTuple):
 
     def refit(self) -> None:
         if self.history.is_due():
-            self.fit_afresh(self.history.take(self.scale))
+            self.fit_rows(self.history.take(self.scale))
         if self.shortlists and spanner_is_due(self.spanning, self.fit):
             scores = self.features @ self.fit.weights[0]
             self.shortlist[:] = 0.0
             self.shortlist[spanner(self.features, scores, self.fit)] = 1.0
         self.postpone()
 
-    def fit_afresh(self, rows: Rows) -> None:
+    def fit_rows(self, rows: Rows) -> None:
         """Rescale, follow the play with cells and landmarks, and pick the best bump width."""
         fit, context = self.fit, self.context
         cells = self.menu if self.moves and isinstance(self.menu, CellMenu) else None
@@ -321,16 +322,14 @@ class JointRegression(NamedTuple):
             self.v.length = length
             if len(self.action.landmarks):
                 self.place(np.vstack([self.table[:: 1 + len(self.table) // 500], points[-500:]]))
-            first, second = context.precision(), self.action.precision()
-            if first.ndim != second.ndim:
-                first, second = (m if m.ndim == 2 else np.diag(m) for m in (first, second))
             groups = (3 * context.groups()[:, None] + self.action.groups()).ravel()
             # A prior that shrank on scant evidence would stop the exploration to correct it.
             least = np.array([1.0, 1.0, 3.0, *[0.03] * 6])
-            prior = Prior(np.asarray(np.kron(first, second), float), groups, least=least)
-            blocks = np.zeros(len(points), np.int64)
+            prior = Prior(*_product(context, self.action), groups, least)
             features = self.design(rows, points)
-            return fit.refit(features, rows.rewards, rows.weights, blocks, prior, guesses, sweeps)
+            return fit_afresh(
+                fit, features, rows.rewards, rows.weights, None, prior, guesses, sweeps
+            )
 
         length = float(self.v.length)
         if len(self.action.landmarks) and len(points) >= 16 and len(context.vector) == 1:
@@ -370,6 +369,15 @@ gives_errors.add(JointRegression)
 refits.add(JointRegression)
 adopts.add(JointRegression)
 rearranges.add(JointRegression)
+
+
+def _product(first: Basis, second: Basis) -> tuple[Floats, Floats]:
+    """Return the prior precision of the products of two bases' features."""
+    (linked, apart), (other_linked, other_apart) = first.precision(), second.precision()
+    if len(linked) or len(other_linked):
+        matrix = np.kron(first.precision_matrix(), second.precision_matrix())
+        return np.asarray(matrix, float), np.zeros(0)
+    return linked, np.outer(apart, other_apart).ravel()
 
 
 @entry

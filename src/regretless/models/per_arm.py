@@ -7,7 +7,8 @@ import numpy as np
 
 from regretless.base.arrays import Floats, Ints
 from regretless.features.basis import Basis, start_basis
-from regretless.models.fit import Fit, Form, Prior, start_fit
+from regretless.models.batch import Prior, fit_afresh, seconds
+from regretless.models.fit import Fit, Form, start_fit
 from regretless.models.history import History, start_history
 from regretless.models.model import Counts, Doubt, Request, gives_errors, predicts
 from regretless.models.refits import refits
@@ -23,6 +24,7 @@ from regretless.spaces.space import Task, Turn
 _BUMP_WIDTH = 0.6
 # A stronger prior than this lets bumps chase single rewards.
 _MOST_SIGNAL = 20.0
+_FEWEST_FOR_RELEVANCE = 30
 
 
 def start_per_arm(task: Task, request: Request, form: Form) -> "ArmRegressions":
@@ -156,7 +158,14 @@ class ArmRegressions(NamedTuple):
         return Counts(self.pulls, half_life=self.history.half_life)
 
     def refit_seconds(self) -> float:
-        return self.history.is_due() * self.fit.seconds(self.history.v.rows, 2)
+        rows, columns = self.history.v.rows, len(self.basis.centre)
+        needed = seconds(self.fit, rows, 2)
+        if len(self.basis.landmarks):  # Two expansions, and eigenvectors for the metric.
+            needed += 4e-8 * rows * len(self.basis.vector)
+            needed += 3e-10 * (
+                (rows >= _FEWEST_FOR_RELEVANCE) * columns**3 + min(rows, columns) ** 3
+            )
+        return self.history.is_due() * needed
 
     def overwritten(self) -> list[Floats]:
         return [self.fit.factor]
@@ -184,12 +193,12 @@ class ArmRegressions(NamedTuple):
             basis.place(z, need, root, _BUMP_WIDTH)
         features = basis.expand_all(rows.contexts)
         prior = Prior(
-            basis.precision(),
+            *basis.precision(),
             basis.groups(),
             np.array([0.1, 1e-3, 1e-2]),
             most=_MOST_SIGNAL if bumps else 1e6,
         )
-        fit.refit(features, rows.rewards, rows.weights, rows.arms, prior, guesses)
+        fit_afresh(fit, features, rows.rewards, rows.weights, rows.arms, prior, guesses)
         if bumps:
             self.visits[:] = 0.0
             _recount(self, features, rows.arms, rows.weights)
@@ -214,7 +223,7 @@ def _relevance(slopes: Floats, rounds: int) -> Floats | None:
     """
     columns = slopes.shape[1]
     outer = slopes.T @ slopes
-    if rounds < 30 or not outer.trace() > 0:
+    if rounds < _FEWEST_FOR_RELEVANCE or not outer.trace() > 0:
         return None
     outer = outer + np.diag(outer.diagonal())
     values, vectors = np.linalg.eigh(outer * (columns / outer.trace()))

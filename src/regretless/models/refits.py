@@ -66,9 +66,3 @@ class RefitJob:
     def run(self, state: object) -> None:
         """Leave the refitted statistics in a state of the same shape."""
         self.rewind(state).refit()
-
-
-def refit_job(state: object) -> RefitJob | None:
-    """Return the refit that is due, if any."""
-    due = [model for model in refits.within(state) if model.refit_seconds()]
-    return RefitJob(state, *due) if due else None

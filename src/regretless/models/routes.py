@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from regretless.base.arrays import Floats, Ints
+from regretless.models.batch import Prior, fit_afresh, seconds
 from regretless.models.correlated import (
     Spanning,
     draw_thetas,
@@ -15,7 +16,7 @@ from regretless.models.correlated import (
     spanner_is_due,
     spanner_seconds,
 )
-from regretless.models.fit import Fit, Form, Prior, start_fit
+from regretless.models.fit import Fit, Form, start_fit
 from regretless.models.history import History, start_history
 from regretless.models.model import Counts, Request, gives_errors
 from regretless.models.refits import refits
@@ -25,7 +26,7 @@ from regretless.numerics.jit import entry, kernels
 from regretless.numerics.random import split, u64
 from regretless.numerics.scale import Scale
 from regretless.numerics.state import Fixed, Scalars, Scratch, Unsaved, zeros
-from regretless.numerics.vectors import add_scaled, fill, multiply
+from regretless.numerics.vectors import add_scaled, copy, fill, multiply
 from regretless.spaces.paths import Paths
 from regretless.spaces.route_menu import RouteMenu, route_menu
 from regretless.spaces.space import Task, Turn
@@ -203,8 +204,8 @@ class EdgeRegression(NamedTuple):
 
     def refit_seconds(self) -> float:
         spans = self.spans and spanner_is_due(self.v, self.fit)
-        seconds = self.history.is_due() * self.fit.seconds(self.history.v.rows, 3)
-        return seconds + spans * spanner_seconds(_POOL, len(self.x))
+        needed = self.history.is_due() * seconds(self.fit, self.history.v.rows, 3)
+        return needed + spans * spanner_seconds(_POOL, len(self.x))
 
     def overwritten(self) -> list[Floats]:
         return []
@@ -228,14 +229,13 @@ class EdgeRegression(NamedTuple):
             spread = (0.25 if np.ptp(self.lengths) else 0.5) * fit.weights[0, 0] / fit.noise()
             least = np.array([_VAGUE, min(max(spread**2, 0.1), 1e8)])
             fit.strengths[:] = np.maximum(fit.strengths, least)
-            prior = Prior(np.ones(len(groups)), groups, least, 1e8)
-            blocks, sweeps = np.zeros(len(x), np.int64), 2 if len(groups) < 500 else 1
-            fit.refit(features, rows.rewards, rows.weights, blocks, prior, rows.rewards, sweeps)
+            prior = Prior(np.zeros((0, 0)), np.ones(len(groups)), groups, least, 1e8)
+            sweeps = 2 if len(groups) < 500 else 1
+            fit_afresh(fit, features, rows.rewards, rows.weights, None, prior, rows.rewards, sweeps)
         if self.spans and spanner_is_due(self.v, fit):
             thetas = np.tile(fit.weights, (_POOL, 1))
-            _list_pool(self, thetas)
-            routes = [self.menu.route(arm) for arm in range(self.menu.v.listed)]
-            features = np.array([self.describe(route).copy() for route in routes])
+            features = np.empty((_POOL, len(self.x)))
+            features = features[: _list_pool(self, thetas, features)]
             members = spanner(features, features @ fit.weights[0], fit)[:_MOST_SPANNED]
             self.spanned_hops[:] = 0
             self.spanned[: len(members)] = self.menu.routes[members]
@@ -249,9 +249,12 @@ refits.add(EdgeRegression)
 
 
 @entry
-def _list_pool(model: EdgeRegression, thetas: Floats) -> None:
+def _list_pool(model: EdgeRegression, thetas: Floats, out: Floats) -> int:
+    """List the best routes of some draws, describe them in `out`, and return how many."""
     key = split(u64(0), int(model.scale.v.count))
     ridge.perturb(model.fit.factor[0], 1.5 * model.fit.noise(), key, thetas)
     model.menu.clear()
     for row in range(len(thetas)):
-        model.offer(thetas[row])
+        arm = model.offer(thetas[row])
+        copy(out[arm], model.describe(model.menu.route(arm)))
+    return model.menu.v.listed

@@ -7,7 +7,8 @@ import numpy as np
 
 from regretless.base.arrays import Floats
 from regretless.features.basis import Basis, start_basis
-from regretless.models.fit import Fit, Prior, start_fit
+from regretless.models.batch import Prior, fit_afresh, seconds
+from regretless.models.fit import Fit, start_fit
 from regretless.models.history import History, Rows, start_history
 from regretless.models.linear import Refitted
 from regretless.models.model import Counts, OffersEstimates, Request, predicts
@@ -151,7 +152,8 @@ class ShiftedCurve(NamedTuple):
         return Counts(half_life=self.history.half_life)
 
     def refit_seconds(self) -> float:
-        return self.history.is_due() * self.fit.seconds(self.history.v.rows, 9)
+        rows = self.history.v.rows
+        return self.history.is_due() * seconds(self.fit, rows, 12 * (rows >= _FIRST_FIT))
 
     def overwritten(self) -> list[Floats]:
         return []
@@ -199,7 +201,7 @@ class ShiftedCurve(NamedTuple):
         """Take damped steps, and return the evidence. A `blind` start first has to find a curve."""
         fit = self.fit
         weights = fit.weights[0]
-        features, blocks = np.empty((len(actions), len(weights))), np.zeros(len(actions), np.int64)
+        features = np.empty((len(actions), len(weights)))
         shift = weights[_CURVE + 1 :: 2]
         if blind:
             weights[:] = 0.0
@@ -209,7 +211,9 @@ class ShiftedCurve(NamedTuple):
             before = shift.copy()
             targets = rows.rewards + features[:, _CURVE + 1 :: 2] @ shift
             sweeps = int(step == 1)
-            evidence = fit.refit(features, targets, rows.weights, blocks, prior, targets, sweeps)
+            evidence = fit_afresh(
+                fit, features, targets, rows.weights, None, prior, targets, sweeps
+            )
             shift[:] = before if blind and not step else 0.7 * shift + 0.3 * before
         return evidence
 
@@ -222,15 +226,12 @@ class ShiftedCurve(NamedTuple):
             precision: Floats = (bends.T @ bends * knots * 0.4 + 0.01 * np.eye(knots)) / size
             return precision
 
-        context = self.basis.precision()
-        context = np.diag(context) if context.ndim == 1 else context
-        pairs = np.kron(context, np.diag([1.0, 20.0]))
+        pairs = np.kron(self.basis.precision_matrix(), np.diag([1.0, 20.0]))
         paired = (2 + 2 * self.basis.groups()[:, None] + [0, 1]).ravel()
         groups = np.concatenate([np.repeat([0, 1], [_KNOTS, _TILT]), paired], dtype=np.int64)
         least = np.array([1.0, 1e-3, 1.0, 1e-3, 1e-2, 0.3, 1e-2, 1.0])
-        return Prior(
-            block_diag(smooth(_KNOTS, 10.0), smooth(_TILT, 0.01), pairs), groups, least, 1e4
-        )
+        linked = block_diag(smooth(_KNOTS, 10.0), smooth(_TILT, 0.01), pairs)
+        return Prior(linked, np.zeros(0), groups, least, 1e4)
 
 
 predicts.add(ShiftedCurve)

@@ -149,15 +149,22 @@ class _MethodLookup(templates.AttributeTemplate):  # type: ignore[misc]
         return None if template is None else types.BoundFunction(template, owner)
 
 
-def is_compiled(state: object) -> bool:
-    """Return whether a state can enter compiled code: none of its parts is plain Python."""
-    if not ENABLED or type(state) not in _METHODS:
-        return False
+def is_kernels(state: object) -> bool:
+    return type(state) in _METHODS
+
+
+def compiled_type(state: object) -> object:
+    """Return a state's type in compiled code, or None if some part of it is plain Python."""
+    if not ENABLED or not is_kernels(state):
+        return None
     try:
-        numba.typeof(state)
+        return numba.typeof(state)
     except ValueError:
-        return False
-    return True
+        return None
+
+
+def is_compiled(state: object) -> bool:
+    return compiled_type(state) is not None
 
 
 def unsigned(key: int) -> int:

@@ -23,7 +23,7 @@ from numba.extending import (
     unbox,
 )
 
-from regretless.numerics.jit import is_compiled, quick_entry
+from regretless.numerics.jit import compiled_type, is_kernels, quick_entry
 
 T = TypeVar("T")
 _C_TYPES: dict[type, type[ctypes.c_int64 | ctypes.c_double]] = {
@@ -84,16 +84,29 @@ def _pin(block: object, state: object) -> None:
 class Pinned:
     """A state that compiled functions can reach cheaply. A plain-Python state runs as Python."""
 
-    def __init__(self, state: object, core: object) -> None:
-        """`state` runs compiled if `core`, the part of it that may be a user's own, can."""
+    def __init__(self, state: object, core: object, like: "Pinned | None" = None) -> None:
+        """`state` runs compiled if `core`, the part of it that may be a user's own, can.
+
+        Working out a type is slow, so that of a state which is `like` this one is taken on trust.
+        """
         self._state = state  # Keeps alive the arrays that the block points to.
-        self._type = _Address(numba.typeof(state)) if is_compiled(core) else None
+        self._type: _Address | None = None
+        self._entries: dict[object, Callable[..., Any]] = {}
+        if like is not None:
+            self._type, self._entries = like._type, like._entries
+        elif is_kernels(core) and (kind := compiled_type(state)) is not None:
+            self._type = _Address(kind)
         self.compiled = self._type is not None
         if self._type is not None:
             context = cpu_target.target_context
             size = context.get_abi_sizeof(context.get_value_type(self._type.pinned))
             self._block = np.zeros(size // 8 + 1, np.int64)
-            _pin(self._block, state)
+            self._entry(_pin, numba.int64[::1], self._type.pinned)(self._block, state)
+
+    def _entry(self, function: Any, *signature: object) -> Callable[..., Any]:
+        if function not in self._entries:
+            self._entries[function] = function.compile(signature)
+        return self._entries[function]
 
     def bind(self, function: Any, *examples: float) -> Callable[..., Any]:
         """Return an entry with this state as its first argument.
@@ -103,7 +116,7 @@ class Pinned:
         """
         if self._type is None:
             return partial(getattr(function, "py_func", function), self._state)
-        compiled = function.compile((self._type, *map(numba.typeof, examples)))
+        compiled = self._entry(function, self._type, *map(numba.typeof, examples))
         return partial(compiled, self._block.ctypes.data)
 
     def bind_unlocked(self, function: Any, *examples: float) -> Callable[..., bool]:
@@ -112,7 +125,7 @@ class Pinned:
         It calls the same machine code, by Numba's convention, so nothing is compiled twice.
         """
         signature = (self._type, *map(numba.typeof, examples))
-        function.compile(signature)
+        self._entry(function, *signature)
         result = function.overloads[signature]
         address = result.library.get_pointer_to_function(result.fndesc.llvm_func_name)
         pointer, kinds = ctypes.c_void_p, [_C_TYPES[type(example)] for example in examples]

@@ -5,6 +5,7 @@ one after another, with D's entry in place of each diagonal 1. So a model that g
 appends to it.
 """
 
+import functools
 import math
 
 import numpy as np
@@ -15,6 +16,7 @@ from regretless.numerics.random import Key, normal, split
 from regretless.numerics.vectors import add_scaled, dot
 
 
+@functools.lru_cache(maxsize=8)
 def diagonal(size: int) -> Ints:
     """Return where D's entries lie in a packed factor."""
     return np.cumsum(np.arange(1, size + 1)) - 1

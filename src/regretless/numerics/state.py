@@ -7,6 +7,7 @@ An array or a record of `Scalars` is a learnt statistic, and is saved under its 
 import functools
 import inspect
 import math
+import operator
 import typing
 from collections.abc import Iterator
 from typing import Annotated, Any, Self, TypeVar, cast, dataclass_transform
@@ -79,14 +80,17 @@ class Scalars:
 @functools.cache
 def _declared(cls: type) -> tuple[list[str], np.dtype[np.void], dict[str, float]]:
     kinds = inspect.get_annotations(cls)
-    if clashes := [name for name in kinds if name in dir(np.record)]:
-        raise ValueError(f"{clashes} would be hidden by a NumPy record's own attributes")
+    if clashes := [name for name in kinds if name in dir(np.void)]:
+        raise ValueError(f"{clashes} would hide a NumPy record's own attributes")
     fields = [(name, "i8" if kind is int else "f8") for name, kind in kinds.items()]
+    # NumPy's own `record` finds its fields ten times more slowly.
+    access = {name: property(operator.itemgetter(name)) for name in kinds}
+    record = type(cls.__name__, (np.void,), access | {"__setattr__": np.void.__setitem__})
     defaults = {name: value for name, value in vars(cls).items() if name in kinds}
-    return list(kinds), np.dtype((np.record, fields), align=True), defaults
+    return list(kinds), np.dtype((record, fields), align=True), defaults
 
 
-def view(record: object) -> NDArray[np.record]:
+def view(record: object) -> NDArray[np.void]:
     """Return a record as a writable array of one."""
     return np.asarray(record).reshape(1)
 
@@ -99,18 +103,17 @@ def _roles(cls: type) -> dict[str, str]:
     return {name: role for name, role in roles.items() if role != _UNSAVED}
 
 
-def _fields(state: object) -> Iterator[tuple[str, object, str]]:
-    if isinstance(state, tuple):
-        for name, role in _roles(cast(type, type(state))).items():
-            yield name, getattr(state, name), role
+def _fields(state: object) -> list[tuple[str, object, str]]:
+    roles = _roles(state.__class__) if isinstance(state, tuple) else {}
+    return [(name, getattr(state, name), role) for name, role in roles.items()]
 
 
-def parts(state: object) -> Iterator[object]:
-    """Yield a state's nested named tuples, innermost first."""
-    if isinstance(state, tuple):
-        for _, part, _ in _fields(state):
-            yield from parts(part)
-        yield state
+def parts(state: object) -> list[object]:
+    """Return a state's nested named tuples, innermost first."""
+    if not isinstance(state, tuple):
+        return []
+    values = map(state.__getattribute__, _roles(state.__class__))
+    return [*(part for value in values if isinstance(value, tuple) for part in parts(value)), state]
 
 
 def leaves(state: object, prefix: str = "") -> Iterator[tuple[str, Array, str]]:
@@ -118,7 +121,7 @@ def leaves(state: object, prefix: str = "") -> Iterator[tuple[str, Array, str]]:
     for name, value, role in _fields(state):
         if isinstance(value, np.ndarray):
             yield prefix + name, value, role
-        elif isinstance(value, np.record):
+        elif isinstance(value, np.void):
             record = view(value)
             for field in record.dtype.names or ():
                 yield prefix + field, record[field], role
@@ -134,9 +137,12 @@ def statistics(state: object) -> dict[str, Array]:
 
 def buffers(state: object) -> list[Array]:
     """Return the same memory as `statistics`, in fewer pieces."""
-    return [
-        view(value).view(np.uint8) if isinstance(value, np.record) else value
-        for part in parts(state)
-        for _, value, _ in _fields(part)
-        if isinstance(value, np.ndarray | np.record)
-    ]
+    found: list[Array] = []
+    for _, value, _ in _fields(state):
+        if isinstance(value, np.ndarray | np.void):
+            found.append(
+                value if isinstance(value, np.ndarray) else np.frombuffer(view(value), "u1")
+            )
+        elif isinstance(value, tuple):
+            found += buffers(value)
+    return found

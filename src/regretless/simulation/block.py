@@ -10,7 +10,7 @@ import numpy as np
 
 from regretless.base import limits
 from regretless.base.arrays import Floats, Ints
-from regretless.models.refits import LONGEST_LAG, RefitJob, refit_job, refits
+from regretless.models.refits import LONGEST_LAG, RefitJob, refits
 from regretless.numerics import random
 from regretless.numerics.hooks import reports, rescue
 from regretless.numerics.jit import is_compiled, unsigned
@@ -83,16 +83,19 @@ def _start_run(plan: Plan, policy: Policy, state: State, task: Task, pulls: Ints
     )
 
 
-def _refit(state: State, run: loop.Run, job: RefitJob | None) -> RefitJob | None:
-    """Install a job by running it and going back over its lag, or else start the next one."""
+def _attend(state: State, run: loop.Run, job: RefitJob | None) -> RefitJob | None:
+    """Install a refit by running it and going back over its lag, start one, or rescue a solver."""
     v = run.v
     if job is not None:
         job.run(state)
         v.learnt, v.tail = v.learnt - job.lag, (v.tail - job.lag) % len(run.arms)
         return None
-    job = refit_job(state)
-    if job is not None:
-        v.install = v.learnt + job.lag
+    models = refits.within(state)
+    if not models:
+        rescue(state)
+        return None
+    job = RefitJob(state, *models)
+    v.install = v.learnt + job.lag
     return job
 
 
@@ -151,10 +154,10 @@ def play_block(
                     f"outside the reward range {allowed}; widen reward_range or leave it out"
                 )
             advance(rounds)
-            if status != loop.PAUSED:
+            if status == loop.STUCK:
                 rescue(state)
-            if status == loop.DUE:
-                job = _refit(state, run, job)
+            elif status == loop.DUE:
+                job = _attend(state, run, job)
             elif status == loop.PAUSED and played == plan.horizon:
                 break
         curves[row], rewards[row] = run.curves, v.reward

@@ -14,6 +14,9 @@ from io import IOBase
 from pathlib import Path
 from typing import Any, TypeVar
 
+import numpy as np
+
+from regretless.base import background
 from regretless.base.files import PathLike, private_mode, private_opener
 from regretless.storage import schema
 from regretless.storage.event_log import Rewritten
@@ -30,6 +33,9 @@ else:
 T = TypeVar("T")
 Found = list[tuple[Any, ...]]
 _PATIENCE = 60
+# SQLite empties its journal within the commit that brings it to 1,000 pages, which stalls that
+# call. So a thread does it sooner.
+_PAGES_TO_FLUSH = 750
 _WAIT = f"PRAGMA busy_timeout = {1000 * _PATIENCE}"
 
 
@@ -82,6 +88,16 @@ def _explain(error: sqlite3.Error, path: Path) -> Exception:
     return kind(f"cannot use the store {path}: {error}")
 
 
+def _create(path: Path) -> None:
+    with contextlib.suppress(FileExistsError):
+        open(path, "xb", opener=private_opener).close()
+
+
+def _remove(path: Path) -> None:
+    with contextlib.suppress(OSError):
+        path.unlink()
+
+
 def _scratch_copy(connection: sqlite3.Connection) -> sqlite3.Connection:
     """Move to a copy in a private file, which SQLite deletes."""
     copy = sqlite3.connect("", isolation_level=None, check_same_thread=False)
@@ -114,7 +130,7 @@ class Database:
         self.path, self.writable, self._durable = Path(path).resolve(), writable, durable
         self._name = str(self.path)
         self._cursor: sqlite3.Cursor | None = None
-        self._inode = 0
+        self._inode = self._pages = 0
         self._synced: bool | None = None
         self._locks: tuple[IOBase, ...] = ()
         self._resources = contextlib.ExitStack()
@@ -122,15 +138,14 @@ class Database:
 
     def twin(self) -> "Database":
         """Return the same file for another thread."""
-        twin = Database(self.path, self.writable)
+        twin = Database(self.path, self.writable, self._durable)
         if not self.writable:
             twin._cursor = self._open().connection.cursor()
         return twin
 
     def create(self) -> None:
         """Make the file if there is none."""
-        with contextlib.suppress(FileExistsError):
-            open(self.path, "xb", opener=private_opener).close()
+        _create(self.path)
 
     def _open(self) -> sqlite3.Cursor:
         if self._cursor is None:
@@ -181,16 +196,20 @@ class Database:
             for statement in () if version else schema.SCHEMA:
                 connection.execute(statement)
 
+    def _is_in_place(self) -> bool:
+        try:
+            return os.stat(self._name).st_ino == self._inode
+        except FileNotFoundError:
+            return False
+
     def check_file(self) -> None:
         """Raise `Rewritten` if another file has taken this one's name."""
-        if self._cursor is None or not self.writable:
+        if self._cursor is None or not self.writable or self._is_in_place():
             return
-        with contextlib.suppress(FileNotFoundError):
-            if os.stat(self._name).st_ino == self._inode:
-                return
         # SQLite would apply this file's leftover journal to the new one.
-        self.read("PRAGMA wal_checkpoint(TRUNCATE)")
-        self.close()
+        if not self._cursor.connection.in_transaction:  # Else it is left to the next call.
+            self.read("PRAGMA wal_checkpoint(TRUNCATE)")
+            self.close()
         raise Rewritten
 
     def read(self, query: str, values: Sequence[object] = ()) -> Found:
@@ -199,6 +218,22 @@ class Database:
             return (self._cursor or self._open()).execute(query, values).fetchall()
         except sqlite3.Error as error:
             raise _explain(error, self.path) from None
+
+    def read_blob(self, query: str, values: Sequence[object]) -> tuple[int, memoryview]:
+        """Join rows of a number, the whole's size and a part. Return the number too.
+
+        The whole goes in NumPy's memory, which unlike that of `bytes` is quick to give back.
+        """
+        number, whole, filled = 0, np.empty(0, np.uint8), 0
+        try:
+            with contextlib.closing(self._open().connection.execute(query, values)) as rows:
+                for number, size, part in rows:  # noqa: B007
+                    whole = whole if filled else np.empty(size, np.uint8)
+                    whole[filled : filled + len(part)] = np.frombuffer(part, np.uint8)
+                    filled += len(part)
+        except sqlite3.Error as error:
+            raise _explain(error, self.path) from None
+        return number, whole.data
 
     def _in_turn(self, work: Callable[[], T], wait: bool = True) -> T:
         if not self._locks:
@@ -216,6 +251,30 @@ class Database:
             return work()
         finally:
             flock(lock, LOCK_UN)
+
+    def wrote(self, pages: int) -> None:
+        """Take note that the journal has grown by about so much."""
+        self._pages += pages
+        if self._pages >= _PAGES_TO_FLUSH and not background.is_running(self):
+            self._pages, twin = 0, Database(self.path, True, self._durable)
+
+            def flush() -> None:
+                with contextlib.closing(twin):
+                    twin.flush()
+
+            background.start(flush, self)
+
+    def flush(self) -> None:
+        """Copy the journal to the main file. The second pass is for what came during the first."""
+        for _ in range(2):
+            self.read("PRAGMA wal_checkpoint(PASSIVE)")
+
+    def attempt(self, statement: str, values: Sequence[object]) -> bool:
+        """Commit one statement. Return False if a constraint refuses it, or the file has moved."""
+        try:
+            return self._is_in_place() and bool(self.write(lambda c: c.execute(statement, values)))
+        except sqlite3.IntegrityError:
+            return False
 
     def write(self, work: Callable[[sqlite3.Cursor], T], sync: bool = True, wait: bool = True) -> T:
         """Run `work` in this writer's turn, and commit any transaction that it begins.
@@ -248,14 +307,15 @@ class Database:
             raise _explain(error, self.path) from None
 
     @contextlib.contextmanager
-    def lease(self) -> Iterator[None]:
+    def lease(self, name: str) -> Iterator[None]:
         """Hold a lock that dies with its process. A holder that hangs is given a minute."""
         with contextlib.ExitStack() as held:
             with contextlib.suppress(sqlite3.Error, OSError):
                 if self.writable:
-                    lock = Database(f"{self._name}-refit", True)
-                    lock.create()
-                    connection = _connect(lock.path, "mode=rw")
+                    lock = Path(f"{self._name}-{name}")
+                    _create(lock)
+                    held.callback(_remove, lock)
+                    connection = _connect(lock, "mode=rw")
                     held.callback(connection.close)
                     connection.executescript("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE")
             yield

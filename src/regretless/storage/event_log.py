@@ -4,7 +4,7 @@ A log applies no rules. It numbers decisions, orders events, lets a decision be 
 and makes each write whole or absent, whatever interrupts it.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol
 
@@ -34,11 +34,14 @@ class Tally(NamedTuple):
 
 
 class Origin(NamedTuple):
-    """Where to start replaying. `settings` is None in a log that no other agent can write."""
+    """Where to start replaying, which without a `snapshot` is the beginning.
+
+    A log that no other agent can write has no `settings` or `revisions`.
+    """
 
     settings: Content | None
     revisions: dict[str, int] | None
-    snapshot: bytes | None
+    snapshot: bytes | memoryview
 
 
 class Shelf(Protocol):
@@ -46,13 +49,13 @@ class Shelf(Protocol):
 
     def keep_snapshot(self, position: int, pieces: Pieces) -> None: ...
 
-    def refit(self, rewards: int) -> bytes | None:
-        """Return the refit that fell due after so many rewards, if anybody has kept it."""
+    def refit(self, rewards: int) -> bytes | memoryview:
+        """Return the refit that fell due after so many rewards, or nothing if none was kept."""
 
     def keep_refit(self, position: int, rewards: int, pieces: Pieces) -> None: ...
 
-    def lease(self) -> AbstractContextManager[object]:
-        """Wait for the turn to refit, which ends with the block or with the process."""
+    def lease(self, rewards: int) -> AbstractContextManager[object]:
+        """Wait for the turn to do that refit, which ends with the block or with the process."""
 
     def close(self) -> None: ...
 
@@ -62,16 +65,18 @@ class EventLog(Protocol):
     shared: bool
     #: Whether `origin` and `events` can rebuild a learner.
     replays: bool
+    #: Whether the last `head` found that another writer had been at work.
+    busy: bool
     #: As of the last `head` or write: the decisions made, and the time of the latest.
     decisions: int
     latest: float
 
     def head(self) -> int:
-        """Return the last event's position. Any call may raise `Rewritten`, until `origin`."""
+        """Return the last event's position. Raises `Rewritten`, as batches do, until `origin`."""
 
     def origin(self) -> Origin: ...
 
-    def events(self, after: int) -> Sequence[Event]:
+    def events(self, after: int) -> Iterable[Event]:
         """Return the next few events. A log that does not replay has its last write's."""
 
     def waiting(self) -> int:
@@ -87,16 +92,16 @@ class EventLog(Protocol):
         """Return a closed decision's reward, or None if it timed out. Raise KeyError if unknown."""
 
     def add(self, entry: Entry) -> bool:
-        """Add a decision, or return False if its number has been taken."""
+        """Add a decision, unless there has been another writer since `head`. Return which."""
 
     def add_all(self, make: Callable[[int], list[Entry]]) -> list[Entry]:
         """Add the decisions that `make` numbers from its argument on. It may be called again."""
 
-    def append(self, event: Event) -> int:
-        """Close a decision. Return the event's position, or 0 if it is not open."""
+    def reward(self, entry: Entry, value: float) -> bool:
+        """Close an open decision. Like `add`, it may decline, and `extend` must then be used."""
 
     def extend(self, events: list[Event], seen: int, wait: bool = True) -> int:
-        """Like `append`, for all events or none, returning the last one's position.
+        """Append events, and return the last one's position, or 0 if a decision is not open.
 
         A change is refused if there has been another since position `seen`. Without `wait`,
         raise BlockingIOError if another writer is at work.

@@ -22,8 +22,6 @@ from regretless.storage.records import REWARD, Entry, Event
 class MemoryLog:
     """Keeps open decisions and recent outcomes. With a snapshot, it also keeps the events since."""
 
-    shared = False
-
     def __init__(self, timed: bool, tally: Tally | None = None) -> None:
         tally = tally or Tally(0, 0, 0, [], [{}, {}])
         self.decisions, self._counted, self._forgotten = tally[:3]
@@ -31,10 +29,11 @@ class MemoryLog:
         self._older, self._recent = tally.recent
         self.latest = max((entry.time for entry in tally.open), default=0.0)
         self.find = self._open.get
-        self.replays = False
+        self.shared = self.replays = self.busy = False
         self._timed = timed
-        self._head = 0
+        self._head, self._window_ends = 0, event_log.WINDOW - len(self._recent)
         self._events: list[Event] = []
+        self._last: Entry | None = None
         self._snapshot = 0, b""
         # A dict is slow to give its first key after many deletions, so ids are queued on demand.
         self._queue: collections.deque[int] = collections.deque()
@@ -46,6 +45,10 @@ class MemoryLog:
         return Origin(None, None, self._snapshot[1])
 
     def events(self, after: int) -> Sequence[Event]:
+        if self._last is not None:
+            return [Event(REWARD, self._last, self._recent[self._last.decision.id])][
+                : self._head - after
+            ]
         return self._events[len(self._events) - (self._head - after) :]
 
     def waiting(self) -> int:
@@ -83,17 +86,15 @@ class MemoryLog:
         self._open |= new
         return entries
 
-    def append(self, event: Event) -> int:
-        if self.replays or len(self._recent) >= event_log.WINDOW or event.entry is None:
-            return self.extend([event], self._head)
-        id = event.entry.decision.id
-        if id not in self._open:
-            return 0
+    def reward(self, entry: Entry, value: float) -> bool:
+        if self.replays or self._head >= self._window_ends:
+            return self.extend([Event(REWARD, entry, value)], 0) > 0
+        id = entry.decision.id
         del self._open[id]
-        self._recent[id] = event.reward if event.kind == REWARD else None
-        self._events = [event]
+        self._recent[id] = value
+        self._last = entry
         self._head += 1
-        return self._head
+        return True
 
     def extend(self, events: list[Event], seen: int, wait: bool = True) -> int:
         closed = {
@@ -107,10 +108,11 @@ class MemoryLog:
             forgotten = self.decisions if self._older else self._forgotten
             self._older, self._recent, self._forgotten = self._recent, {}, forgotten
         head, removals = self._head + len(events), map(self._open.pop, closed)
+        room = event_log.WINDOW - len(self._recent) - len(closed)
         if not self.replays:
             self._events = []
         self._events += events
-        self._head = head
+        self._head, self._last, self._window_ends = head, None, head + room
         self._recent |= closed
         collections.deque(removals, 0)
         return head
@@ -149,11 +151,11 @@ class MemoryLog:
         snapshot, events = (position, b"".join(pieces)), list(self.events(position))
         self._snapshot, self._events, self.replays = snapshot, events, bool(pieces)
 
-    def refit(self, rewards: int) -> None:
-        return None
+    def refit(self, rewards: int) -> bytes:
+        return b""
 
     def keep_refit(self, position: int, rewards: int, pieces: Pieces) -> None:
         pass
 
-    def lease(self) -> AbstractContextManager[object]:
+    def lease(self, rewards: int) -> AbstractContextManager[object]:
         return contextlib.nullcontext()

@@ -1,6 +1,5 @@
 """What an agent hands out, and what its log holds."""
 
-import time
 from typing import Any, Literal, NamedTuple
 
 import msgspec
@@ -62,9 +61,9 @@ class TimeOut(NamedTuple):
     def kind(self) -> int:
         return EXPIRY if self.reward is None else DEFAULT
 
-    def cutoff(self) -> float:
+    def cutoff(self, now: float) -> float:
         """Return the time up to which open decisions have timed out."""
-        return time.time() - self.seconds if self.seconds else float("-inf")
+        return now - self.seconds if self.seconds else float("-inf")
 
 
 def ticket_header(fields: dict[str, int]) -> bytes:

@@ -40,17 +40,19 @@ class SqliteShelf:
         self._database, self._agent, self._mark, self._oldest = database, agent, mark, oldest
         self._turns = 0
 
-    def _content(self, which: str, *values: int) -> tuple[int, bytes | None]:
-        query = f"""SELECT oldest, content FROM snapshots JOIN snapshot_parts ON snapshot = number
-            WHERE number = (SELECT number {which} LIMIT 1) ORDER BY part"""
-        rows = self._database.read(query, (self._agent, *values))
-        return (rows[0][0], b"".join([row[1] for row in rows])) if rows else (0, None)
+    def _content(self, which: str, *values: int) -> tuple[int, memoryview]:
+        query = f"""WITH chosen AS (SELECT number, oldest,
+                (SELECT sum(length(content)) FROM snapshot_parts WHERE snapshot = number) AS size
+                {which} LIMIT 1)
+            SELECT oldest, size, content FROM snapshot_parts, chosen
+            WHERE snapshot = (SELECT number FROM chosen) ORDER BY part"""
+        return self._database.read_blob(query, (self._agent, *values))
 
-    def snapshot(self) -> tuple[int, bytes | None]:
+    def snapshot(self) -> tuple[int, memoryview]:
         """Return the latest learner, after a number below which no decision was open."""
         return self._content(f"{_WHOLE} ORDER BY position DESC, number DESC")
 
-    def refit(self, rewards: int) -> bytes | None:
+    def refit(self, rewards: int) -> memoryview:
         return self._content(f"{_REFITS} AND rewards = ?2 ORDER BY number DESC", rewards)[1]
 
     def snapshot_position(self) -> int:
@@ -71,10 +73,10 @@ class SqliteShelf:
 
     def _run(self, query: str, *values: object) -> int | None:
         """Write in one short turn, and copy it to the main file outside that turn."""
-        row = self._database.write(lambda cursor: cursor.execute(query, values).lastrowid)
+        row = self._database.write(lambda cursor: cursor.execute(query, values).lastrowid, False)
         self._turns += 1
         if self._turns % 4 == 0:
-            self._database.read("PRAGMA wal_checkpoint(PASSIVE)")
+            self._database.flush()
         return row
 
     def _keep(self, position: int, rewards: int | None, pieces: Pieces) -> None:
@@ -93,8 +95,8 @@ class SqliteShelf:
         for (row,) in self._database.read(_ORPHANS):
             self._run(f"DELETE FROM snapshot_parts WHERE rowid IN ({_ORPHANS} AND rowid = ?)", row)
 
-    def lease(self) -> AbstractContextManager[object]:
-        return self._database.lease()
+    def lease(self, rewards: int) -> AbstractContextManager[object]:
+        return self._database.lease(f"refit-{self._agent}-{rewards}")
 
     def close(self) -> None:
         self._database.close()

@@ -4,6 +4,7 @@ A write names the event that it follows. If that is no longer the last, or is go
 refuses the write, so a single one needs no transaction around a read.
 """
 
+import contextlib
 import sqlite3
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -12,7 +13,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from regretless.base import packing
+from regretless.base import background, packing
 from regretless.base.packing import Content
 from regretless.storage import event_log
 from regretless.storage.cells import read_action, read_allowed, read_context, to_json
@@ -32,14 +33,20 @@ _HEAD = """SELECT e.key, e.stamp, e.closed, d.key, d.time,
     LEFT JOIN decision_rows d ON d.key = (SELECT max(key) FROM decision_rows WHERE key < ?1)
     WHERE e.key = (SELECT max(key) FROM event_rows WHERE key < ?1)"""
 _ADD = f"""INSERT INTO decision_rows (seen, key, id, time, {_FACTS})
-    VALUES ((SELECT key FROM event_rows WHERE key = ? AND stamp = ?){", ?" * 11})"""
+    VALUES (?{", ?" * 11})"""
+# The event must be the last, and the decision before this one must still be there.
+_ADD_NEXT = f"""INSERT INTO decision_rows (seen, key, id, time, {_FACTS})
+    VALUES ((SELECT CASE WHEN count(*) = 1 AND stamp = ?13 THEN key END FROM event_rows
+            WHERE key BETWEEN ?1 AND ?1 + 1
+            AND (?2 % {SPAN} = 0 OR EXISTS (SELECT 1 FROM decision_rows WHERE key = ?2 - 1))),
+        {", ".join(f"?{place}" for place in range(2, 13))})"""
 _APPEND = """INSERT INTO event_rows (key, stamp, kind, reward, change, closed, decision_key)
     VALUES (?1 + 1, ?2, ?4, ?7, ?8,
         (SELECT closed + (?4 < 3) FROM event_rows WHERE key = ?1 AND stamp = ?3),
         (SELECT key FROM decision_rows WHERE key = ?5 AND id = ?6))"""
 _BATCH = 512
 # So many of this process's own decisions are kept, to save reading them back.
-_KEPT = 1024
+_KEPT = 2048
 
 
 class SqliteLog:
@@ -54,7 +61,7 @@ class SqliteLog:
         founding: tuple[Content, dict[str, int]] | None = None,
     ) -> None:
         self.database, self._name, self._founding = database, name, founding
-        self.decisions, self.latest = 0, 0.0
+        self.decisions, self.latest, self.busy = 0, 0.0, True
         self._base = self._counted = self._closed = self._oldest = 0
         # The key and the stamp of the last event seen.
         self._mark = (0, 0)
@@ -79,6 +86,8 @@ class SqliteLog:
         """Start afresh from the agent's row, and return its settings and revisions."""
         query = f"""SELECT key, stamp, counted, settings, revisions
             FROM agents JOIN event_rows ON key = number * {SPAN} WHERE name = ?"""
+        with contextlib.suppress(Rewritten):
+            self.database.check_file()
         if self._founding is not None:
             self.database.create()
             if not self.database.read(query, (self._name,)):
@@ -105,10 +114,9 @@ class SqliteLog:
         if not rows or rows[0][5] != stamp:
             raise Rewritten
         key, stamp, self._closed, last, latest, _ = rows[0]
-        self._mark = key, stamp
-        self.decisions, self.latest = (
-            (0, 0.0) if last is None or last < base else (last + 1 - base, latest)
-        )
+        made, latest = (0, 0.0) if last is None or last < base else (last + 1 - base, latest)
+        self.busy = (key, made) != (self._mark[0], self.decisions)
+        self._mark, self.decisions, self.latest = (key, stamp), made, latest
         return int(key) - base
 
     def _entry(self, row: Sequence[Any]) -> Entry:
@@ -124,7 +132,7 @@ class SqliteLog:
         )
         return Entry(decision, key - self._base, read_context(context), ticket, at)
 
-    def events(self, after: int) -> list[Event]:
+    def events(self, after: int) -> Iterator[Event]:
         # The mark comes along, so that these are known to be of the same history.
         query = f"""SELECT kind, reward, change, {_ENTRY}
             FROM event_rows e LEFT JOIN decision_rows d ON d.key = decision_key
@@ -133,12 +141,12 @@ class SqliteLog:
         rows = self.database.read(query, (self._base + after, *self._mark))
         if not rows:
             raise Rewritten
-        return [
+        return (
             Event(kind, self._entry(entry), reward)
             if change is None
             else Event(kind, change=packing.from_bytes(change))
             for kind, reward, change, *entry in rows
-        ]
+        )
 
     def waiting(self) -> int:
         return self.decisions - self._closed
@@ -170,57 +178,75 @@ class SqliteLog:
             return float(reward) if kind == REWARD else None
         raise KeyError(id)
 
-    def _row(self, entry: Entry, now: float) -> tuple[object, ...]:
+    def _row(self, entry: Entry, seen: int, now: float) -> tuple[object, ...]:
         d, context = entry.decision, entry.context
         entry.time = now
         return (
-            *self._mark,
-            *(self._base + entry.number, d.id, now, to_json(d.action)),
-            *(int(type(d.action) is np.ndarray), d.probability, int(d.measure == "density")),
-            *(int(d.full_support), None if d.allowed is None else to_json(d.allowed)),
-            *(None if context is None else to_json(context), entry.ticket),
+            seen,
+            self._base + entry.number,
+            d.id,
+            now,
+            to_json(d.action),
+            1 if type(d.action) is np.ndarray else 0,
+            d.probability,
+            1 if d.measure == "density" else 0,
+            1 if d.full_support else 0,
+            None if d.allowed is None else to_json(d.allowed),
+            None if context is None else to_json(context),
+            entry.ticket,
+        )
+
+    def _keep(self, entries: list[Entry]) -> None:
+        if len(self._own) >= _KEPT:
+            self._own = {}
+        for entry in entries[:_KEPT]:
+            self._own[entry.decision.id] = entry
+        context = entries[0].context if entries else None
+        self.database.wrote(
+            1 + len(entries) * (3 + (0 if context is None else len(context))) // 150
         )
 
     def add(self, entry: Entry) -> bool:
-        try:
-            self.database.write(lambda cursor: cursor.execute(_ADD, self._row(entry, time.time())))
-        except sqlite3.IntegrityError:
+        (key, stamp), now = self._mark, time.time()
+        if not self.database.attempt(_ADD_NEXT, (*self._row(entry, key, now), stamp)):
             return False
-        if len(self._own) >= _KEPT:
-            self._own = {}
-        self._own[entry.decision.id], self.decisions = entry, entry.number + 1
+        self.decisions, self.latest = entry.number + 1, now
+        self._keep([entry])
         return True
 
     def add_all(self, make: Callable[[int], list[Entry]]) -> list[Entry]:
         def work(cursor: sqlite3.Cursor) -> list[Entry]:
             cursor.execute("BEGIN IMMEDIATE")
-            mark = self._mark  # The decisions know nothing of later events.
+            mark = self._mark  # The decisions know nothing of later events, and nor will the next.
             self.head()
             self._mark, entries, now = mark, make(self.decisions), time.time()
-            cursor.executemany(_ADD, [self._row(entry, now) for entry in entries])
+            cursor.executemany(_ADD, [self._row(entry, mark[0], now) for entry in entries])
             return entries
 
         entries = self.database.write(work)
-        self.head()
+        self.decisions += len(entries)
+        self._keep(entries)
         return entries
 
     def _insert(self, cursor: sqlite3.Cursor, events: list[Event]) -> tuple[int, int]:
         """Return the mark that holds once these are committed."""
-        (key, before), stamp = self._mark, time.time_ns()
+        (key, before), stamp, rows = self._mark, time.time_ns(), []
         for event in events:
             entry, change = event.entry, event.change and packing.to_bytes(event.change)
             closes = (self._base + entry.number, entry.decision.id) if entry else (None, None)
-            cursor.execute(_APPEND, (key, stamp, before, event.kind, *closes, event.reward, change))
+            rows.append((key, stamp, before, event.kind, *closes, event.reward, change))
             key, before = key + 1, stamp
+        cursor.executemany(_APPEND, rows)
         return key, before
 
-    def append(self, event: Event) -> int:
-        try:
-            self._mark = self.database.write(lambda cursor: self._insert(cursor, [event]))
-        except sqlite3.IntegrityError:
-            return self.extend([event], 0)
-        self._closed += 1
-        return self._mark[0] - self._base
+    def reward(self, entry: Entry, value: float) -> bool:
+        (key, before), stamp = self._mark, time.time_ns()
+        row = key, stamp, before, REWARD, self._base + entry.number, entry.decision.id, value, None
+        if not self.database.attempt(_APPEND, row):
+            return False
+        self._mark, self._closed = (key + 1, stamp), self._closed + 1
+        self.database.wrote(2)
+        return True
 
     def extend(self, events: list[Event], seen: int, wait: bool = True) -> int:
         def work(cursor: sqlite3.Cursor) -> tuple[int, int] | None:
@@ -237,6 +263,7 @@ class SqliteLog:
         if mark is None:
             return 0
         self._mark = mark
+        self.database.wrote(2 + len(events) // 50)
         self._closed += sum(event.entry is not None for event in events)
         return mark[0] - self._base
 
@@ -303,4 +330,5 @@ class SqliteLog:
             start = rows[-1][1] + 1
 
     def close(self) -> None:
+        background.wait(self.database)
         self.database.close()

@@ -26,12 +26,6 @@ class FairTrial(NamedTuple):
     def benefit(self, pulls: float, owed: float, scale: Scale) -> float:
         return scale.width() * larger(owed / (pulls + 1.0) - 1.0, 0.0)
 
-    def lift(self, scores: Floats, pulls: Floats, scale: Scale) -> None:
-        """Add the benefit to estimates."""
-        owed = self.owed(pulls, scale)
-        for arm in range(len(pulls)):
-            scores[arm] += self.benefit(pulls[arm], owed, scale)
-
     def widen(self, errors: Floats, pulls: Floats, scale: Scale, unit: float) -> None:
         """Make two standard errors at least the benefit."""
         owed = self.owed(pulls, scale)

@@ -70,9 +70,15 @@ class Optimism(NamedTuple):
 
     def add(self, model: Errors, turn: Turn, scores: Floats, pulls: Floats) -> None:
         if self.errors > 0.0:
-            add_scaled(scores, self.errors, model.errors(turn))
-            if len(pulls):
-                self.trial.lift(scores, pulls, model.scale)
+            errors, scale = model.errors(turn), model.scale
+            if not len(pulls):
+                add_scaled(scores, self.errors, errors)
+                return
+            owed = self.trial.owed(pulls, scale)
+            for arm in range(len(pulls)):
+                scores[arm] += self.errors * errors[arm] + self.trial.benefit(
+                    pulls[arm], owed, scale
+                )
 
 
 @kernels

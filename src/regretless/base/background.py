@@ -35,9 +35,13 @@ def start(work: Callable[[], object], owner: object) -> None:
         del _RUNNING[run]
 
 
+def is_running(owner: object = None) -> bool:
+    """Return whether there is work of one owner's, or of any."""
+    return any(owner is None or other is owner for other in list(_RUNNING.values()))
+
+
 def wait(owner: object = None) -> None:
-    """Wait for one owner's work, or for all."""
-    while any(owner is None or other is owner for other in list(_RUNNING.values())):
+    while is_running(owner):
         time.sleep(0.001)
 
 
