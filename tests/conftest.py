@@ -6,6 +6,7 @@ os.environ.setdefault("MPLBACKEND", "Agg")
 
 import json
 import sys
+import time
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -45,3 +46,20 @@ def cli(monkeypatch, capsys, tmp_path):
         return Output(stopped.value.code or 0, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture(params=["memory", "store"])
+def make(request, tmp_path):
+    import regretless as rl
+
+    where = {"store": tmp_path / "a.db", "durable": False} if request.param == "store" else {}
+    return lambda policy=None, actions="ab", **options: rl.Agent(
+        policy or rl.UCB(), list(actions), **where, **options
+    )
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    now = [1000.0]
+    monkeypatch.setattr(time, "time", lambda: now[0])
+    return now

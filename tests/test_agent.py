@@ -1,37 +1,21 @@
-"""The agent's bookkeeping, in memory and in a store, and its saved files."""
+"""The ledger's rules, in memory and in a store."""
 
+import enum
 import os
-import sqlite3
 import subprocess
 import sys
 import threading
-import time
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import regretless as rl
-from regretless.base import limits, packing
-from regretless.live import replica
-from regretless.storage import event_log
-
-
-@pytest.fixture(params=["memory", "store"])
-def make(request, tmp_path):
-    where = {"store": tmp_path / "a.db", "durable": False} if request.param == "store" else {}
-    return lambda policy=None, actions="ab", **options: rl.Agent(
-        policy or rl.UCB(), list(actions), **where, **options
-    )
-
-
-@pytest.fixture
-def clock(monkeypatch):
-    now = [1000.0]
-    monkeypatch.setattr(time, "time", lambda: now[0])
-    return now
+from regretless.base import limits
+from regretless.storage import event_log, ids
 
 
 def test_repeats_conflicts_and_unknown_ids(make):
@@ -82,9 +66,14 @@ def test_batches_are_all_or_nothing(make):
         agent.decide_many([{"x": 1}, {"x": object()}])
     a, b = (decision.id for decision in agent.decide_many([{"x": 1}, {"x": 2}]))
     assert agent.diagnostics()["decisions"] == 2
-    for ids, rewards in (([a, 7], [1, 1]), ([a, a], [1, 2]), ([a, b], [1, np.nan]), ([a, b], [1])):
+    for named, rewards in (
+        ([a, 7], [1, 1]),
+        ([a, a], [1, 2]),
+        ([a, b], [1, np.nan]),
+        ([a, b], [1]),
+    ):
         with pytest.raises(ValueError):
-            agent.learn_many(ids, rewards)
+            agent.learn_many(named, rewards)
     assert agent.learn_many([a, a, b], [1, 1, 2]) == ["learnt", "repeated", "learnt"]
 
 
@@ -149,206 +138,201 @@ def test_threads_share_an_agent(make):
     assert agent.diagnostics() == {"decisions": 1200, "rewards": 1200}
 
 
-def test_every_option_comes_back(tmp_path):
-    policy = rl.UCB(rl.GLM(ridge=2, half_life=50), exploration=0.5, delta=0.1)
-    options = {
-        "seed": 2**70,
-        "reward_range": (-1, 4),
-        "losses": True,
-        "floor": 0.01,
-        "timeout": 9,
-        "default_reward": 4,
-    }
-    agent = rl.Agent(policy, ["é", 3, (1, "b"), 2.5, None], **options)
+def test_an_id_is_never_credited_to_another_agents_decision(make, tmp_path):
+    old = make(seed=1).decide_many(100)
+    others = [
+        rl.Agent(rl.UCB(), list("ab")),
+        rl.Agent(rl.UCB(), list("ab"), seed=1, store=tmp_path / "b.db"),
+    ]
+    for other in others:
+        other.decide_many(100)
+        for decision in old:
+            with pytest.raises(ValueError, match="no decision"):
+                other.learn(decision.id, 1)
+
+
+@pytest.mark.parametrize("seed", [None, 3])
+def test_a_loaded_agent_refuses_ids_that_were_handed_out_after_the_save(seed, tmp_path):
+    agent = rl.Agent(rl.Thompson(), 3, seed=seed)
+    agent.learn(agent.decide([0.0]), 1)
     agent.save(tmp_path / "a.rl")
-    loaded = rl.Agent.load(tmp_path / "a.rl")
-    assert (loaded.settings, loaded.actions, loaded.policy) == (
-        agent.settings,
-        agent.actions,
-        policy,
+    lost = agent.decide_many(np.arange(100.0)[:, None])
+    restored = rl.Agent.load(tmp_path / "a.rl")
+    restored.decide_many(-1 - np.arange(100.0)[:, None])
+    for decision in lost:
+        with pytest.raises(ValueError, match="no decision"):
+            restored.learn(decision.id, 1)
+
+
+@given(st.integers(0, limits.HORIZON), st.integers(0, 2**63 - 1))
+def test_an_id_holds_its_number_and_fits_a_double(number, noise):
+    id = ids.make_id(number, noise)
+    assert 0 <= id < 2**53
+    assert ids.number_of(id) == number
+    assert ids.make_id(number, noise ^ 1) != id
+
+
+def test_a_clock_that_jumps_ahead_and_back_does_not_stop_time_outs(make, clock):
+    agent = make(timeout=60, default_reward=0)
+    clock[0] += 86_400
+    ahead = agent.decide()
+    clock[0] -= 86_400
+    after = agent.decide()
+    clock[0] += 30
+    assert agent.open_decisions() == [ahead, after]
+    clock[0] += 31
+    assert (agent.learn(ahead, 1), agent.learn(after, 1)) == ("expired", "expired")
+    assert agent.diagnostics()["rewards"] == 2
+
+
+def test_a_refused_call_keeps_the_time_outs_that_it_found(make, clock):
+    agent = make(timeout=60, default_reward=0)
+    agent.decide_many(5000)
+    clock[0] += 61
+    with pytest.raises(ValueError, match="no decision"):
+        agent.learn(12345, 1)
+    assert agent.diagnostics()["rewards"] == 5000
+
+
+def test_the_limit_on_open_decisions(make, monkeypatch):
+    monkeypatch.setattr(limits, "OPEN_DECISIONS", 20)
+    agent = make()
+    decisions = [agent.decide() for _ in range(25)]
+    assert agent.open_decisions() == decisions[5:]
+    agent.learn(decisions[10], 1)
+    decisions += agent.decide_many(3)
+    assert agent.open_decisions() == decisions[7:10] + decisions[11:]
+    assert agent.learn(decisions[6], 1) == "expired"
+    with pytest.raises(ValueError, match="decisions in a batch"):
+        agent.decide_many([None] * 21)
+
+
+def test_a_context_without_room_is_refused_and_no_event_blocks_the_log(
+    make, clock, monkeypatch, tmp_path
+):
+    monkeypatch.setattr(limits, "STATE_BYTES", 100_000)
+    agent = make(rl.UCB(), timeout=60, default_reward=0)
+    agent.learn(agent.decide({"country": "DE"}), 1)
+    with pytest.raises(ValueError, match="too many bytes"):
+        agent.decide({"vector": [0.5] * 128})
+    wide = rl.read_log(
+        {"action": ["a"], "reward": [1]} | {f"x{j}": [j] for j in range(128)},
+        context=[f"x{j}" for j in range(128)],
     )
-    assert {name: loaded.settings[name] for name in options} == options | {"reward_range": [-1, 4]}
+    with pytest.raises(ValueError, match="too many bytes"):
+        agent.warm_start(wide)
+    for name in "pqr":  # Each fits alone, but not after the others.
+        agent.decide({name: [0.5] * 30})
+    clock[0] += 61
+    agent.close()
+    assert agent.learn(agent.decide({"country": "FR"}), 1) == "learnt"
+    assert agent.diagnostics() == {"decisions": 5, "rewards": 5}
 
 
-def test_beta_counts_survive_in_another_process(tmp_path):
-    agent = rl.Agent(rl.Thompson(), 2, seed=0)
-    for arm in [0, 1] * 5:
-        agent.learn(agent.decide(allowed=[arm]), arm)
-    agent.save(tmp_path / "a.rl")
-    code = "import regretless as rl, sys; a = rl.Agent.load(sys.argv[1])"
-    code += "; print(a.probabilities(), a.decide_many(9))"
-    done = subprocess.run(
-        [sys.executable, "-c", code, tmp_path / "a.rl"], capture_output=True, text=True
-    )
-    assert done.stdout.strip() == f"{agent.probabilities()} {agent.decide_many(9)}"
-    assert agent.probabilities()[0] == pytest.approx(1 / 924, rel=1e-3)
-
-
-class Counting:
+class Picky:
     def start(self, space):
-        return {"wins": np.zeros(space.size)}
+        return {"total": np.zeros(1)}
 
     def choose(self, state, context, allowed, rng):
-        return rl.Ticket(int(rng.choice(allowed)), 1 / len(allowed), note=(2.0,))
+        return rl.Ticket(0, 1.0)
 
     def learn(self, state, ticket, reward):
-        state["wins"][ticket.action] += reward * ticket.note[0]
+        state["total"] += reward
+        state["total"] += 0 / reward
 
 
-def test_your_own_policy_is_saved_and_stored(tmp_path):
-    agent = rl.Agent(Counting(), ["a", "b"], seed=0, store=tmp_path / "a.db")
-    agent.learn(agent.decide(allowed=["b"]), 3)
-    late = agent.decide(allowed=["a"])
-    agent.save(tmp_path / "a.rl")
-    for other in (
-        rl.Agent.load(tmp_path / "a.rl", Counting()),
-        rl.Agent.open(tmp_path / "a.db", Counting()),
-    ):
-        other.learn(late.id, 1)
-        assert other.learner.state.held[0]["wins"].tolist() == [2, 6]
-
-
-def saved_bytes():
-    agent = rl.Agent(rl.E2D(rl.FiniteClass(np.eye(3))), 3, seed=0)
-    for _ in range(5):
-        agent.learn(agent.decide(), 1.0)
+def test_a_reward_that_your_policy_cannot_take_leaves_no_trace_and_blocks_nothing(make, clock):
+    agent = make(Picky(), timeout=60, default_reward=0)
+    agent.learn(agent.decide(), 2)
     agent.decide()
-    return agent._to_bytes()
+    clock[0] += 61
+    with pytest.warns(UserWarning, match="ZeroDivisionError"):
+        agent.learn(agent.decide(), 3)
+    assert agent.learner.state.held[0]["total"] == [5]
+    assert agent.diagnostics() == {"decisions": 3, "rewards": 2}
 
 
-@given(st.integers(0, 10**6), st.integers(1, 255), st.booleans())
-def test_damaged_and_truncated_files_are_refused(place, flip, truncate):
-    data = bytearray(saved_bytes())
-    place %= len(data)
-    data[place] ^= flip
-    with pytest.raises(ValueError, match=r"damaged|not a saved|version"):
-        rl.Agent._from_bytes(bytes(data[:place] if truncate else data), "file", None)
-
-
-def leaves(tree):
-    for key, value in tree.items() if isinstance(tree, dict) else enumerate(tree):
-        yield tree, key
-        if isinstance(value, dict | list):
-            yield from leaves(value)
-
-
-@given(
-    st.integers(0, 10**6),
-    st.sampled_from(
-        [None, -1, 10**12, "x", [], {}, {"type": "os"}, np.full(3, 10**9), np.full(1, -7), 1e300]
-    ),
-)
-def test_a_well_formed_file_with_wrong_content_loads_safely_or_is_refused(place, value):
-    content = packing.unpack(saved_bytes(), "file")
-    found = list(leaves(content))
-    tree, key = found[place % len(found)]
-    tree[key] = value
-    try:
-        agent = rl.Agent._from_bytes(packing.pack(content), "file", None)
-    except ValueError:
-        return
-    assert agent.decide().action in range(3)
-
-
-def test_future_versions_are_refused(tmp_path, monkeypatch):
-    rl.Agent(rl.UCB(), 2, store=tmp_path / "a.db").close()
-    with sqlite3.connect(tmp_path / "a.db") as connection:
-        connection.execute("PRAGMA user_version = 3")
-    with monkeypatch.context() as patch:
-        patch.setattr(packing, "VERSION", 3)
-        rl.Agent(rl.UCB(), 2).save(tmp_path / "a.rl")
-    for call, name in ((rl.Agent.open, "a.db"), (rl.Agent.load, "a.rl")):
-        with pytest.raises(ValueError, match="version 3.*upgrade"):
-            call(tmp_path / name)
-
-
-def test_a_failed_save_keeps_the_old_file(tmp_path, monkeypatch):
-    agent = rl.Agent(rl.UCB(), 2)
-    agent.save(tmp_path / "a.rl")
-    before = (tmp_path / "a.rl").read_bytes()
-    agent.decide()
-
-    def full(descriptor):
-        raise OSError(28, "No space left on device")
-
-    monkeypatch.setattr(os, "fsync", full)
-    with pytest.raises(OSError, match="No space"):
-        agent.save(tmp_path / "a.rl")
-    assert [file.read_bytes() for file in tmp_path.iterdir()] == [before]
-
-
-def test_agents_on_one_store_learn_from_every_reward(tmp_path, monkeypatch):
-    monkeypatch.setattr(replica, "REPLAY_SECONDS", 1e-4)
-    agents = [
-        rl.Agent(rl.SquareCB(), ["a", "b"], store=tmp_path / "a.db", durable=False)
-        for _ in range(2)
-    ]
-    rng = np.random.default_rng(0)
-    for t in range(200):
-        decision = agents[t % 2].decide({"x": rng.normal(), f"k{t // 50}": "v"})
-        agents[t // 3 % 2].learn(decision.id, rng.random())
-        if t == 90:
-            agents[0].add_action("c")
-    agents.append(rl.Agent(rl.SquareCB(), ["a", "b", "c"], store=tmp_path / "a.db"))
-    for agent in agents:
-        agent.close()
-    with sqlite3.connect(tmp_path / "a.db") as connection:
-        assert connection.execute("UPDATE snapshot_parts SET content = x'00'").rowcount
-    agents.append(rl.Agent.open(tmp_path / "a.db"))
-    assert all(
-        agent.probabilities({"x": 1}) == agents[0].probabilities({"x": 1}) for agent in agents
-    )
-    log = rl.read_log(tmp_path / "a.db")
-    assert log.allowed.sum(axis=1).tolist() == [2] * 91 + [3] * 109
+STOCK = np.array([0, 0, 4, 9])
 
 
 @pytest.mark.parametrize(
-    ("change", "message"),
+    "mask",
     [
-        ({"policy": rl.Exp3()}, r"policy is UCB\(\) there, but Exp3\(\) here"),
-        ({"actions": 3}, "actions is"),
-        ({"losses": True}, "losses is False there"),
-        ({"seed": 2}, "seed is 1 there"),
+        STOCK > 0,
+        (STOCK > 0).tolist(),
+        pd.Series(STOCK) > 0,
+        pd.Series(STOCK[::-1], [3, 2, 1, 0]) > 0,
+        dict(enumerate(STOCK > 0)),
+        np.flatnonzero(STOCK),
+        iter([3, 2]),
     ],
+    ids=lambda mask: type(mask).__name__,
 )
-def test_reopening_with_other_settings_names_the_difference(tmp_path, change, message):
-    settings = {"policy": rl.UCB(), "actions": 2, "seed": 1, "store": tmp_path / "a.db"}
-    rl.Agent(**settings).close()
-    with pytest.raises(ValueError, match=message):
-        rl.Agent(**settings | change)
+def test_allowed_may_be_a_mask(mask):
+    decisions = rl.Agent(rl.Uniform(), 4, seed=0).decide_many(40, mask)
+    assert {(d.action, d.probability, d.allowed) for d in decisions} == {
+        (2, 0.5, (2, 3)),
+        (3, 0.5, (2, 3)),
+    }
 
 
-def test_other_files_are_left_alone(tmp_path):
-    with sqlite3.connect(tmp_path / "theirs.db") as connection:
-        connection.execute("CREATE TABLE orders (id)")
-    (tmp_path / "notes.txt").write_text("not a database " * 20)
-    before = {file: file.read_bytes() for file in tmp_path.iterdir()}
-    for file in before:
-        with pytest.raises(ValueError, match="not a regretless store"):
-            rl.Agent(rl.UCB(), 2, store=file)
-    with pytest.raises(ValueError, match="would destroy"):
-        rl.Agent(rl.UCB(), 2).save(tmp_path / "theirs.db")
-    assert {file: file.read_bytes() for file in tmp_path.iterdir()} == before
+def test_masks_that_are_unclear_are_refused():
+    agent = rl.Agent(rl.Uniform(), 4)
+    for mask, message in (
+        ([True, False], "each of 4"),
+        ([0, 0, 1, 1], "could be a mask"),
+        (STOCK > 9, "empty"),
+    ):
+        with pytest.raises(ValueError, match=message):
+            agent.decide(allowed=mask)
+    assert rl.Agent(rl.Uniform(), list("abcd")).probabilities(allowed=STOCK > 5) == {"d": 1}
+    assert rl.Agent(rl.Uniform(), [True, False]).decide(allowed=[False]).action is False
 
 
-def test_a_full_disk_is_a_clear_error_and_corrupts_nothing(tmp_path):
-    agent, learnt = rl.Agent(rl.Exp3(), 2, seed=0, store=tmp_path / "a.db", durable=False), 0
-    decisions = agent.decide_many(2000)
-    run = agent._ledger.log.database.read
-    run(f"PRAGMA max_page_count = {run('PRAGMA page_count')[0][0]}")
-    with pytest.raises(OSError, match="disk is full"):  # noqa: PT012
-        for decision in decisions:
-            agent.learn(decision, decision.action)
-            learnt += 1
-    agent.close()
-    assert agent.diagnostics()["rewards"] == learnt
-    assert agent.learn(decisions[learnt], 1) == "learnt"
-    assert agent.probabilities() == rl.Agent.open(tmp_path / "a.db").probabilities()
+class Colour(enum.StrEnum):
+    RED = "red"
+
+
+Size = enum.Enum("Size", {"SMALL": "s"}, type=str)
+
+
+@pytest.mark.parametrize("action", [Colour.RED, Size.SMALL])
+def test_an_open_decision_on_an_enum_survives_a_load(make, action):
+    agent = make(actions=[action])
+    decision = agent.decide()
+    assert decision.action == action
+    assert (
+        agent.copy().learn(decision, 1)
+        == agent.learn(rl.Decision(decision.id, action, 1), 1)
+        == "learnt"
+    )
+
+
+@pytest.mark.parametrize("kind", ["datetime64[ns]", "datetime64[D]", "timedelta64[ns]"])
+def test_times_are_refused_as_actions(kind):
+    with pytest.raises(TypeError, match="must be a string"):
+        rl.Agent(rl.UCB(), np.array([1, 2], kind))
+
+
+def run_script(name, *arguments):
+    command = [sys.executable, Path(__file__).parent / name, *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=500)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs a timer")
+@pytest.mark.xdist_group("linear")
+@pytest.mark.parametrize("how", ["timer", "calls"])
+def test_an_interrupt_leaves_the_state_from_before_or_after(how, tmp_path):
+    assert run_script("interrupt_run.py", tmp_path, 500, how).count("interrupts") == 2
+
+
+@pytest.mark.skipif(os.name != "posix", reason="forks")
+def test_forks_beside_a_busy_thread_neither_hang_nor_draw_alike():
+    assert "20 forks" in run_script("fork_run.py", 20)
 
 
 @pytest.mark.skipif(os.name != "posix", reason="forks and kills")
 def test_kills_lose_nothing_and_count_nothing_twice(tmp_path):
-    script = Path(__file__).parent / "kill_run.py"
-    done = subprocess.run([sys.executable, script, tmp_path, "25"], capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    assert "25 kills" in done.stdout
+    assert "25 kills" in run_script("kill_run.py", tmp_path, 25)

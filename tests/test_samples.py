@@ -7,6 +7,7 @@ its folder in REGRETLESS_SAMPLES.
 import json
 import os
 import shutil
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,10 @@ import pytest
 from samples import write
 
 import regretless as rl
+from regretless.base import packing
+from regretless.storage.database import Database
+from regretless.storage.migrations.revisions import revisions_of
+from regretless.storage.sqlite import SqliteLog
 
 SAMPLES = Path(os.environ.get("REGRETLESS_SAMPLES") or Path(__file__).parent / "samples")
 RECORDS = [path for path in sorted(SAMPLES.rglob("*.json")) if len(path.suffixes) == 2]
@@ -28,13 +33,25 @@ def opened(file, policy=None):
     return (rl.Agent.open if file.suffix == ".db" else rl.Agent.load)(file, policy)
 
 
+def revisions(file):
+    if file.suffix == ".db":
+        with closing(SqliteLog(Database(file, writable=False))) as log:
+            return log.about()[1]
+    return packing.unpack(file.read_bytes(), "it")["learner"].get("revisions", {})
+
+
 def same(found, expected):
     assert found.keys() == expected.keys()
     for part, values in expected.items():
-        if part == "probabilities":
-            assert [key for key, _ in found[part]] == [key for key, _ in values]
-            values, found[part] = ([p for _, p in pairs] for pairs in (values, found[part]))
         np.testing.assert_allclose(found[part], values, atol=1e-6)
+
+
+def alike(found, expected):
+    """What it would play is, by its old estimates, nearly as good as what it did play."""
+    if not expected.get("estimates"):
+        return same(found, expected)
+    then, now = (np.dot(each["probabilities"], expected["estimates"]) for each in (expected, found))
+    assert now > then - 0.05 * np.ptp(expected["estimates"])
 
 
 @pytest.mark.parametrize("record", RECORDS, ids=name)
@@ -47,10 +64,16 @@ def test_a_sample_opens_whole(record, tmp_path):
         before = file.read_bytes()
         assert write.logged(store) == expected["contents"]["log"]
         assert file.read_bytes() == before
+    stored = revisions(file)
     for _ in range(2):
         agent = opened(file, policy)
+        unchanged = revisions_of(agent.policy).items() <= stored.items()
         assert write.contents(agent, store) == expected["contents"]
-        same(write.opinion(agent, expected["context"]), expected["opinion"])
+        (same if unchanged else alike)(
+            write.opinion(agent, expected["context"]), expected["opinion"]
+        )
+        if unchanged:  # If this fails, an algorithm has changed, and its revision must be raised.
+            same(write.carried_on(agent, expected["context"]), expected["later"])
         agent.close() if store else agent.save(file)
 
     assert agent.learn(*expected["rewarded"]) == "repeated"

@@ -117,9 +117,18 @@ def opinion(agent, context):
     if isinstance(agent.policy, rl.Scrible):
         return {"actions": plain([decision.action for decision in agent.copy().decide_many(4)])}
     return {
-        "probabilities": plain(list(agent.probabilities(context).items())),
+        "probabilities": plain(list(agent.probabilities(context).values())),
         "estimates": plain(list((agent.estimates(context) or {}).values())),
     }
+
+
+def carried_on(agent, context):
+    """Return a copy's opinion after enough further rounds for a refit."""
+    agent = agent.copy()
+    for t in range(260):
+        decision = agent.decide(context and context | {"x": np.sin(t)})
+        agent.learn(decision, mean(decision.action, context) + 0.05 * np.cos(t))
+    return opinion(agent, context)
 
 
 def contents(agent, store=None):
@@ -173,6 +182,7 @@ def write(file, policy, actions, contextual):
             agent.remove_action("d")
     record = {"context": context, "rewarded": rewarded, "warm": warm}
     record |= {"contents": contents(agent, store), "opinion": opinion(agent, context)}
+    record["later"] = carried_on(agent, context)
     agent.close() if store else agent.save(file)
     file.with_name(f"{file.name}.json").write_text(json.dumps(record) + "\n")
     for spare in file.parent.glob(f"{file.name}-*"):

@@ -12,14 +12,19 @@ import threading
 import time
 import weakref
 from collections.abc import Callable
-from typing import Protocol
+from typing import Protocol, TypeVar
+
+T = TypeVar("T")
 
 #: Each running piece of work, with its owner.
 _RUNNING: dict[Callable[[], None], object] = {}
 
 
-def start(work: Callable[[], object], owner: object) -> None:
-    """Run work that only saves time. If it fails, whoever needs its result does it again."""
+def start(work: Callable[[], object], owner: object) -> bool:
+    """Run work that only saves time. If it fails, whoever needs its result does it again.
+
+    Return whether it has started.
+    """
 
     def run() -> None:
         try:
@@ -33,6 +38,36 @@ def start(work: Callable[[], object], owner: object) -> None:
         _thread.start_new_thread(run, ())
     except RuntimeError:  # No thread is to be had.
         del _RUNNING[run]
+        return False
+    return True
+
+
+def shielded(work: Callable[[], T]) -> T:
+    """Return the result of work that an interrupt must not cut short, though it ends the wait.
+
+    Python raises interrupts in the main thread alone.
+    """
+    if _thread.get_ident() != threading.main_thread().ident:
+        return work()
+    results: list[T] = []
+    errors: list[BaseException] = []
+    done = _thread.allocate_lock()
+
+    def run() -> None:
+        try:
+            results.append(work())
+        except BaseException as error:
+            errors.append(error)
+        done.release()
+
+    done.acquire()
+    if not start(run, done):
+        return work()
+    while not done.acquire(timeout=0.2):  # With no timeout, Windows could not interrupt it.
+        pass
+    if errors:
+        raise errors[0]
+    return results[0]
 
 
 def is_running(owner: object = None) -> bool:

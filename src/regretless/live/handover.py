@@ -5,7 +5,7 @@ import contextlib
 from collections.abc import Callable
 from typing import NamedTuple
 
-from regretless.base import packing
+from regretless.base import background, packing
 from regretless.base.arrays import Floats, Ints
 from regretless.live import statistics
 from regretless.live.runner import Runner
@@ -46,12 +46,19 @@ class Handover:
         self._done, self._ready = 0, False
         self._lock = _thread.allocate_lock()
 
-    def prepare(self, aside: bool = True) -> None:
+    @classmethod
+    def of(cls, install: int, successor: Runner) -> "Handover":
+        """Return one whose work has been done."""
+        handover = cls(install, lambda afterwards: successor)
+        handover.prepare()
+        return handover
+
+    def prepare(self) -> None:
         with contextlib.ExitStack() as afterwards, self._lock:
             if self._successor is None:
                 self._successor = self._refitted(afterwards)
             if not self._ready:
-                self._catch_up(aside)
+                self._catch_up(aside=True)
                 self._ready = True
 
     def keep_up(self, aside: bool) -> None:
@@ -60,7 +67,10 @@ class Handover:
             self._catch_up(aside)
 
     def finish(self, aside: bool) -> Runner:
-        self.prepare(aside)
+        with self._lock:
+            ready = self._ready
+        if not ready:
+            background.shielded(self.prepare)
         self._catch_up(aside)
         assert self._successor is not None
         return self._successor

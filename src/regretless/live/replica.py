@@ -132,7 +132,9 @@ class Replica:
 
     def save_work(self) -> None:
         """Take a snapshot, if replaying has become slow and no other process has just taken one."""
-        if self._debt > self._patience and self.log.replays and self.learner.handover is None:
+        if self._debt > self._patience and self.log.replays:
+            if self.learner.handover is not None or background.is_running(self._owner):
+                return
             seen, self._snapshot_seen = self._snapshot_seen, self.log.snapshot_position()
             self._debt = 0.0
             if seen == self._snapshot_seen:

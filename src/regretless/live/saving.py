@@ -157,8 +157,7 @@ def import_learner(data: Content, setup: Setup, supplied: object) -> Learner:
     if data["successor"] is not None:
         successor = Runner(policy, task, runner.keys)
         statistics.restore(successor.state, data["successor"])
-        learner.handover = Handover(int(data["successor"]["install"]), lambda _: successor)
-        learner.handover.prepare()
+        learner.handover = Handover.of(int(data["successor"]["install"]), successor)
     return learner
 
 

@@ -24,7 +24,6 @@ from regretless.spaces.space import Task, Turn
 _BUMP_WIDTH = 0.6
 # A stronger prior than this lets bumps chase single rewards.
 _MOST_SIGNAL = 20.0
-_FEWEST_FOR_RELEVANCE = 30
 
 
 def start_per_arm(task: Task, request: Request, form: Form) -> "ArmRegressions":
@@ -163,7 +162,7 @@ class ArmRegressions(NamedTuple):
         if len(self.basis.landmarks):  # Two expansions, and eigenvectors for the metric.
             needed += 4e-8 * rows * len(self.basis.vector)
             needed += 3e-10 * (
-                (rows >= _FEWEST_FOR_RELEVANCE) * columns**3 + min(rows, columns) ** 3
+                _shows_relevance(rows, columns) * columns**3 + min(rows, columns) ** 3
             )
         return self.history.is_due() * needed
 
@@ -216,14 +215,21 @@ def _recount(model: ArmRegressions, features: Floats, arms: Ints, weights: Float
         model.visit(arms[row], weights[row])
 
 
+def _shows_relevance(rounds: int, columns: int) -> bool:
+    """With fewer rounds than this the gradients say too little to be worth the eigenvectors."""
+    return rounds >= max(30, columns / 4)
+
+
 def _relevance(slopes: Floats, rounds: int) -> Floats | None:
     """Return a map that stretches the directions in which predictions change most.
 
     This is the average outer product of gradients, trusted more as rounds accumulate.
     """
     columns = slopes.shape[1]
+    if not _shows_relevance(rounds, columns):
+        return None
     outer = slopes.T @ slopes
-    if rounds < _FEWEST_FOR_RELEVANCE or not outer.trace() > 0:
+    if not outer.trace() > 0:
         return None
     outer = outer + np.diag(outer.diagonal())
     values, vectors = np.linalg.eigh(outer * (columns / outer.trace()))

@@ -20,6 +20,7 @@ from numba.core.registry import cpu_target
 from numba.core.typed_passes import NopythonTypeInference
 from numba.core.typing import templates
 
+from regretless.base.background import shielded
 from regretless.numerics.cache import SourceCache
 
 F = TypeVar("F", bound=Callable[..., object])
@@ -177,15 +178,24 @@ def entry(function: F) -> F:
     return _dispatcher(function, nogil=True)
 
 
+def long_entry(function: F) -> F:
+    """Like `entry`, for a function so slow to compile that Ctrl-C must be able to stop that."""
+    return _dispatcher(function, nogil=True, shield=False)
+
+
 def quick_entry(function: F) -> F:
     """Like `entry`, for calls too short to be worth releasing the GIL."""
     return _dispatcher(function, nogil=False)
 
 
-def _dispatcher(function: F, nogil: bool) -> F:
+def _dispatcher(function: F, nogil: bool, shield: bool = True) -> F:
     if not ENABLED:
         return function
     options = {"fastmath": _FASTMATH, "error_model": "numpy", "no_cfunc_wrapper": True}
     dispatcher = numba.njit(nogil=nogil, _nrt=False, **options)(function)
     dispatcher._cache = SourceCache(function)
+    if shield:
+        # An interrupt can leave Numba's locks held, and the next thread to compile would hang.
+        compile_for = dispatcher.compile
+        dispatcher.compile = lambda signature: shielded(lambda: compile_for(signature))
     return cast(F, dispatcher)

@@ -5,8 +5,8 @@ and later calls pass only that block's address.
 """
 
 import ctypes
+import functools
 from collections.abc import Callable
-from functools import partial
 from typing import Any, TypeVar
 
 import numba
@@ -23,6 +23,7 @@ from numba.extending import (
     unbox,
 )
 
+from regretless.base.background import shielded
 from regretless.numerics.jit import compiled_type, is_kernels, quick_entry
 
 T = TypeVar("T")
@@ -81,6 +82,27 @@ def _pin(block: object, state: object) -> None:
     _write(block, state)
 
 
+@functools.cache
+def _size(kind: _Address) -> int:
+    context = cpu_target.target_context
+    return int(shielded(lambda: context.get_abi_sizeof(context.get_value_type(kind.pinned))))
+
+
+@functools.cache
+def _compiled(function: Any, signature: tuple[object, ...]) -> Callable[..., Any]:
+    compiled: Callable[..., Any] = function.compile(signature)
+    return compiled
+
+
+@functools.cache
+def _machine_code(function: Any, signature: tuple[object, ...]) -> int:
+    _compiled(function, signature)
+    result = function.overloads[signature]
+    return int(
+        shielded(lambda: result.library.get_pointer_to_function(result.fndesc.llvm_func_name))
+    )
+
+
 class Pinned:
     """A state that compiled functions can reach cheaply. A plain-Python state runs as Python."""
 
@@ -91,22 +113,14 @@ class Pinned:
         """
         self._state = state  # Keeps alive the arrays that the block points to.
         self._type: _Address | None = None
-        self._entries: dict[object, Callable[..., Any]] = {}
         if like is not None:
-            self._type, self._entries = like._type, like._entries
+            self._type = like._type
         elif is_kernels(core) and (kind := compiled_type(state)) is not None:
             self._type = _Address(kind)
         self.compiled = self._type is not None
         if self._type is not None:
-            context = cpu_target.target_context
-            size = context.get_abi_sizeof(context.get_value_type(self._type.pinned))
-            self._block = np.zeros(size // 8 + 1, np.int64)
-            self._entry(_pin, numba.int64[::1], self._type.pinned)(self._block, state)
-
-    def _entry(self, function: Any, *signature: object) -> Callable[..., Any]:
-        if function not in self._entries:
-            self._entries[function] = function.compile(signature)
-        return self._entries[function]
+            self._block = np.zeros(_size(self._type) // 8 + 1, np.int64)
+            _compiled(_pin, (numba.int64[::1], self._type.pinned))(self._block, state)
 
     def bind(self, function: Any, *examples: float) -> Callable[..., Any]:
         """Return an entry with this state as its first argument.
@@ -115,19 +129,16 @@ class Pinned:
         result must not outlive this object.
         """
         if self._type is None:
-            return partial(getattr(function, "py_func", function), self._state)
-        compiled = self._entry(function, self._type, *map(numba.typeof, examples))
-        return partial(compiled, self._block.ctypes.data)
+            return functools.partial(getattr(function, "py_func", function), self._state)
+        compiled = _compiled(function, (self._type, *map(numba.typeof, examples)))
+        return functools.partial(compiled, self._block.ctypes.data)
 
     def bind_unlocked(self, function: Any, *examples: float) -> Callable[..., bool]:
         """Like `bind`, for an entry that returns a flag, with the GIL released while it runs.
 
         It calls the same machine code, by Numba's convention, so nothing is compiled twice.
         """
-        signature = (self._type, *map(numba.typeof, examples))
-        self._entry(function, *signature)
-        result = function.overloads[signature]
-        address = result.library.get_pointer_to_function(result.fndesc.llvm_func_name)
+        address = _machine_code(function, (self._type, *map(numba.typeof, examples)))
         pointer, kinds = ctypes.c_void_p, [_C_TYPES[type(example)] for example in examples]
         flag, fault = ctypes.c_int64(), ctypes.c_void_p()
         first = ctypes.byref(flag), ctypes.byref(fault), self._block.ctypes.data

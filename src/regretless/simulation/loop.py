@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from regretless.base.arrays import Bools, Floats, Ints
-from regretless.numerics.jit import entry, is_compiled, kernel, quick_entry, unsigned
+from regretless.numerics.jit import is_compiled, kernel, long_entry, quick_entry, unsigned
 from regretless.numerics.random import POLICY, PROBLEM, Key, split, stream
 from regretless.numerics.state import Scalars
 from regretless.numerics.vectors import copy
@@ -64,7 +64,7 @@ def _turn(run: Run, key: Key, slot: int) -> Turn:
     return Turn(key, run.contexts[slot], run.allowed, False, run.points[slot], run.notes[slot])
 
 
-@entry
+@long_entry
 def play(state: State, world: World, run: Run, stop: int) -> int:
     """Play until round `stop`, or until something needs Python."""
     v = run.v

@@ -33,9 +33,9 @@ else:
 T = TypeVar("T")
 Found = list[tuple[Any, ...]]
 _PATIENCE = 60
-# SQLite empties its journal within the commit that brings it to 1,000 pages, which stalls that
-# call. So a thread does it sooner.
-_PAGES_TO_FLUSH = 750
+# SQLite empties its journal within the commit that fills it, which stalls that call. So a thread
+# does it sooner, and SQLite's own limit is left for processes too brief to start one.
+_PAGES_TO_FLUSH, _MOST_PAGES = 750, 50_000
 _WAIT = f"PRAGMA busy_timeout = {1000 * _PATIENCE}"
 
 
@@ -175,6 +175,7 @@ class Database:
         connection = _connect(self.path, "mode=rw")
         self._resources.callback(connection.close)
         version = _version(connection, self.path)  # Before writing to somebody else's file.
+        connection.execute(f"PRAGMA wal_autocheckpoint = {_MOST_PAGES}")
         connection.execute(f"PRAGMA fullfsync = {int(self._durable)}")  # Only macOS needs this.
         if version < schema.VERSION:
             for end in ("", "-wal", "-shm"):
@@ -265,9 +266,19 @@ class Database:
             background.start(flush, self)
 
     def flush(self) -> None:
-        """Copy the journal to the main file. The second pass is for what came during the first."""
-        for _ in range(2):
-            self.read("PRAGMA wal_checkpoint(PASSIVE)")
+        """Copy the journal to the main file, so that the next writer starts it afresh.
+
+        That takes a pass with no writer at work, so earlier ones leave it little to do.
+        """
+        checkpoint, before = "PRAGMA wal_checkpoint(PASSIVE)", 0
+        for _ in range(4):
+            ((busy, pages, copied),) = self.read(checkpoint)
+            if busy or copied < pages:  # Another is doing this, or a reader still needs the pages.
+                return
+            if pages - before <= _PAGES_TO_FLUSH // 2:
+                break
+            before = pages
+        self._in_turn(lambda: self.read(checkpoint))
 
     def attempt(self, statement: str, values: Sequence[object]) -> bool:
         """Commit one statement. Return False if a constraint refuses it, or the file has moved."""

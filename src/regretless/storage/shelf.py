@@ -1,6 +1,7 @@
 """Snapshots and finished refits in an SQLite store. They only save work: the events hold all."""
 
 import sqlite3
+import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
 
@@ -11,6 +12,8 @@ from regretless.storage.schema import SPAN
 
 # Small enough that another writer hardly notices the turn that it takes.
 _PART = 2**18
+# Two at once would leave each other no pause in which to empty the journal.
+_ONE_AT_A_TIME = threading.Lock()
 _WHOLE = "FROM snapshots WHERE agent = ?1 AND complete AND rewards IS NULL"
 _REFITS = "FROM snapshots WHERE agent = ?1 AND complete AND rewards IS NOT NULL"
 _LATEST = f"(SELECT coalesce(max(position), 0) {_WHOLE})"
@@ -80,8 +83,11 @@ class SqliteShelf:
         return row
 
     def _keep(self, position: int, rewards: int | None, pieces: Pieces) -> None:
-        if not (self._database.writable and pieces):
-            return
+        if self._database.writable and pieces:
+            with _ONE_AT_A_TIME:
+                self._write(position, rewards, pieces)
+
+    def _write(self, position: int, rewards: int | None, pieces: Pieces) -> None:
         start = "INSERT INTO snapshots VALUES (NULL, ?, ?, ?, ?, 0)"
         number = self._run(start, self._agent, position, rewards, self._oldest)
         for index, part in enumerate(_parts(pieces)):

@@ -163,7 +163,7 @@ class SqliteLog:
     def _look_up(self, columns: str, id: int) -> Found:
         if not 0 <= id < SPAN:
             return []
-        keys = self._base + number_of(id), self._base + (id if id < self._counted else -SPAN)
+        keys = self._base + number_of(id), self._base + id if id < self._counted else None
         query = f"SELECT {columns} FROM {_JOINED} WHERE d.key IN (?, ?) AND id = ?"
         return self.database.read(query, (*keys, id))
 
