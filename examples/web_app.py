@@ -1,7 +1,7 @@
 """A web app that picks a banner for each visitor. Usage: python web_app.py [PORT]
 
 GET /banner?device=phone answers with a decision's id and its banner.
-POST /click?id=17 rewards that decision. One with no click within a minute counts as 0.
+POST /click?id=ID rewards that decision. One with no click within a minute counts as 0.
 """
 
 import json
