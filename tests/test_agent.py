@@ -1,5 +1,6 @@
 """The ledger's rules, in memory and in a store."""
 
+import collections
 import enum
 import os
 import subprocess
@@ -15,6 +16,7 @@ from hypothesis import strategies as st
 
 import regretless as rl
 from regretless.base import limits
+from regretless.live import replica
 from regretless.storage import event_log, ids
 
 
@@ -250,6 +252,57 @@ def test_a_reward_that_your_policy_cannot_take_leaves_no_trace_and_blocks_nothin
         agent.learn(agent.decide(), 3)
     assert agent.learner.state.held[0]["total"] == [5]
     assert agent.diagnostics() == {"decisions": 3, "rewards": 2}
+
+
+@pytest.mark.parametrize("start", [lambda: collections.defaultdict(float), lambda: None])
+def test_a_state_that_would_not_come_back_is_not_rebuilt(start):
+    class Tally(Picky):
+        calls = 0
+
+        def start(self, space):
+            return start()
+
+        def learn(self, state, ticket, reward):
+            self.calls += 1 // reward
+
+    agent = rl.Agent(policy := Tally(), 1)
+    state = agent.learner.state.held[0]
+    agent.learn(agent.decide(), 1)
+    with pytest.raises(ZeroDivisionError):
+        agent.learn(agent.decide(), 0)
+    agent.learn(agent.decide(), 1)
+    assert agent.learner.state.held[0] is state
+    assert policy.calls == 2
+
+
+def test_a_fault_that_passes_costs_no_reward(tmp_path):
+    class Remote(Picky):
+        down = False
+
+        def learn(self, state, ticket, reward):
+            if self.down:
+                raise ConnectionError
+            super().learn(state, ticket, reward)
+
+    policy = Remote()
+    first, second = (rl.Agent(p, 1, store=tmp_path / "a.db") for p in (Remote(), policy))
+    first.learn_many(first.decide_many(3), [1, 2, 3])
+    policy.down = True
+    for _ in range(3):
+        with pytest.raises(ConnectionError):
+            second.decide()
+    policy.down = False
+    assert second.learner.state.held[0]["total"] == [6]
+
+
+def test_time_outs_alone_lead_to_snapshots(make, clock, monkeypatch):
+    monkeypatch.setattr(replica, "REPLAY_SECONDS", 1e-6)
+    agent = make(Picky(), timeout=1, default_reward=1)
+    for _ in range(400):
+        agent.decide()
+        clock[0] += 2
+    agent.close()
+    assert agent._ledger.log.snapshot_position() > 0
 
 
 STOCK = np.array([0, 0, 4, 9])

@@ -18,8 +18,8 @@ from regretless.storage.migrations import revisions
 SAMPLE = Path(__file__).parent / "samples" / "v1" / "adaptive.db"
 DIE = """
 import os, sys
-from regretless.storage import database
-left, connect = [0], database._connect
+from regretless.storage import connections, database
+left, connect = [0], connections.connect
 
 def count(statement):
     left[0] -= 1
@@ -32,7 +32,7 @@ def traced(*arguments):
     connection.set_trace_callback(count)
     return connection
 
-database._connect = traced
+database.connect = traced
 for path in sys.argv[1:]:
     if not os.fork():
         left[0] = int(os.path.basename(path).partition(".")[0])
@@ -80,6 +80,24 @@ def test_a_migration_stops_old_workers_and_keeps_users_views(tmp_path):
         assert agent.decide().id > 10**6
         assert old.execute("SELECT * FROM mine").fetchall() == [(331,)]
     assert os.name != "posix" or stat.S_IMODE(os.stat(path).st_mode) == 0o600
+
+
+def test_an_agent_that_is_refused_migrates_nothing(tmp_path):
+    path = Path(shutil.copy(SAMPLE, tmp_path))
+    with pytest.raises(ValueError, match="other settings"):
+        rl.Agent(rl.UCB(), 2, store=path)
+    assert path.read_bytes() == SAMPLE.read_bytes()
+
+
+def test_a_worker_follows_the_restore_of_a_backup_from_before_the_migration(tmp_path):
+    agent = rl.Agent.open(path := shutil.copy(SAMPLE, tmp_path))
+    lost = [agent.decide() for _ in range(3)]
+    backup = shutil.copy(SAMPLE, tmp_path / "backup")
+    with closing(sqlite3.connect(backup)) as source, closing(sqlite3.connect(path)) as target:
+        source.backup(target)
+    with pytest.raises(ValueError, match="no decision"):
+        agent.learn(lost[0], 1)
+    assert agent.diagnostics()["decisions"] == 330
 
 
 @pytest.fixture

@@ -36,7 +36,7 @@ def opened(file, policy=None):
 def revisions(file):
     if file.suffix == ".db":
         with closing(SqliteLog(Database(file, writable=False))) as log:
-            return log.about()[1]
+            return log.about().revisions
     return packing.unpack(file.read_bytes(), "it")["learner"].get("revisions", {})
 
 

@@ -6,11 +6,13 @@ import sqlite3
 from contextlib import closing
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import regretless as rl
 from regretless.live import replica
-from regretless.storage import database
+from regretless.live.agent import view_store
+from regretless.storage import connections, database
 
 
 def test_agents_on_one_store_learn_from_every_reward(tmp_path, monkeypatch):
@@ -105,11 +107,11 @@ def test_a_stores_ids_say_nothing_of_each_other(tmp_path):
     assert np.abs(bits - 0.5).max() < 6 * 0.5 / np.sqrt(4000)
 
 
-@pytest.mark.parametrize("how", ["restore", "move", "copy"])
+@pytest.mark.parametrize("how", ["restore", "move", "copy", "overwrite"])
 @pytest.mark.parametrize("call", ["decide", "learn", "diagnostics"])
 def test_a_worker_follows_a_restore(how, call, tmp_path):
     path, backup = tmp_path / "a.db", tmp_path / "backup.db"
-    worker = stored(path)
+    worker, other = stored(path), stored(path) if how != "overwrite" else None
     play(worker, 50)
     back_up(path, backup)
     play(worker, 500)
@@ -119,13 +121,13 @@ def test_a_worker_follows_a_restore(how, call, tmp_path):
     elif how == "move":
         backup.replace(path)
     else:
-        for file in tmp_path.glob("a.db*"):
+        for file in tmp_path.glob("a.db*" if how == "copy" else "a.db-*"):
             file.unlink()
         shutil.copy(backup, path)
-    if how != "move":  # Another gets in first, and goes past where the worker was.
-        play(stored(path), 600)
-        stored(path).decide_many(30)
-    made, learnt = (50, 50) if how == "move" else (680, 650)
+    if other:  # It gets in first, and goes past where the worker was.
+        play(other, 600)
+        other.decide_many(30)
+    made, learnt = (680, 650) if other else (50, 50)
     if call == "decide":
         worker.decide()
     if call == "learn":
@@ -142,15 +144,47 @@ def test_a_worker_refuses_a_store_that_was_deleted_or_made_anew(closed, tmp_path
     play(worker, 3)
     if closed:
         worker.close()
-    for file in tmp_path.iterdir():
-        file.unlink()
-    with pytest.raises(FileNotFoundError):
-        worker.decide()
+    (tmp_path / "a.db").unlink()
+    if closed:
+        with pytest.raises(FileNotFoundError):
+            worker.decide()
     new = stored(tmp_path / "a.db", ["new", "newer"])
     for _ in range(2):
         with pytest.raises(ValueError, match="replaced by a store with other settings"):
             worker.decide()
     assert new.diagnostics()["decisions"] == 0
+
+
+def test_a_warm_start_recovers_what_a_restore_lost_and_doubles_nothing(tmp_path):
+    agent = stored(tmp_path / "a.db")
+    play(agent, 10)
+    waiting = agent.decide_many(5)
+    back_up(tmp_path / "a.db", tmp_path / "backup.db")
+    agent.learn_many(waiting, [2] * 5)
+    play(agent, 100)
+    restored, log = stored(tmp_path / "backup.db"), rl.read_log(tmp_path / "a.db")
+    play(restored, 100)
+    assert restored.has_learnt(log).tolist() == [True] * 10 + [False] * 105
+    assert (restored.warm_start(log), restored.warm_start(log)) == (105, 0)
+    assert restored.learn_many(waiting, [2] * 5) == ["repeated"] * 5
+    assert restored.diagnostics()["rewards"] == 215
+
+
+def test_an_export_whose_ids_were_rounded_is_still_recognised(cli):
+    agent = stored("a.db")
+    play(agent, 50)
+    assert cli("inspect", "a.db", "--export", "a.csv").code == 0
+    table = pd.read_csv("a.csv")
+    table.assign(id=table["id"] // 1000 * 1000).to_csv("a.csv", index=False)
+    assert agent.has_learnt(rl.read_log("a.csv")).all()
+
+
+def test_a_reader_that_stays_open_does_not_pin_the_journal(tmp_path):
+    agent = stored(tmp_path / "a.db")
+    with view_store(tmp_path / "a.db") as reader:
+        play(agent, 5)
+        assert reader.diagnostics()["rewards"] == 5
+        assert agent._ledger.log.database.read("PRAGMA wal_checkpoint(TRUNCATE)") == [(0, 0, 0)]
 
 
 def test_a_worker_sees_an_action_that_another_has_just_added_or_removed(tmp_path):
@@ -165,7 +199,7 @@ def test_a_worker_sees_an_action_that_another_has_just_added_or_removed(tmp_path
 
 
 def test_reads_go_ahead_while_a_writer_holds_the_lock(cli, clock, monkeypatch):
-    monkeypatch.setattr(database, "_PATIENCE", 0.1)
+    monkeypatch.setattr(connections, "PATIENCE", 0.1)
     agent = stored("a.db", timeout=60, default_reward=0)
     play(agent, 5)
     agent.decide()

@@ -98,10 +98,16 @@ def watch_forks(item: Forked) -> None:
 
 
 def _before_fork() -> None:
-    _FORKING.paused = paused = []
-    for item in sorted(filter(None, (ref() for ref in _WATCHED.valuerefs())), key=id):
-        item.lock.acquire()
-        paused.append(item)
+    paused: list[Forked] = []
+    _FORKING.paused = paused
+    items = [item for ref in _WATCHED.valuerefs() if (item := ref()) is not None]
+    while len(paused) < len(items):
+        item = items[len(paused)]
+        if item.lock.acquire(timeout=0.05 if paused else -1):
+            paused.append(item)
+        else:  # Its holder may be waiting for one of these, so start again from this one.
+            items.insert(0, items.pop(len(paused)))
+            _in_parent()
     wait()
     for item in paused:
         item.before_fork()

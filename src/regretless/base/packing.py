@@ -58,6 +58,16 @@ to_bytes = msgspec.msgpack.Encoder(enc_hook=_encode, decimal_format="number").en
 from_bytes = msgspec.msgpack.Decoder(ext_hook=_decode).decode
 
 
+def comes_back(value: object) -> bool:
+    """Return whether unpacking would give the same types, as it does not for a tuple or a set."""
+    if type(value) is dict:
+        return all(map(comes_back, [*value, *value.values()]))
+    if type(value) is list:
+        return all(map(comes_back, value))
+    plain = type(value) in (str, bytes, int, float, bool, type(None), np.ndarray)
+    return plain or isinstance(value, np.generic)
+
+
 def copied(content: Content) -> Pieces:
     """Return a body for `sealed`, which later changes to the content do not reach."""
     after: Pieces = []

@@ -45,7 +45,7 @@ def evaluate(
 
     import regretless as rl
     from regretless.live.agent import view_store
-    from regretless.storage.database import is_database
+    from regretless.storage.connections import is_database
     from regretless.studies import specs
 
     space = rl.Interval(*interval) if interval else options.listed(actions)

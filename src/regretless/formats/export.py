@@ -66,7 +66,8 @@ def store_frame(path: PathLike) -> pl.DataFrame:
     `about` is set in the first row alone. It gives the actions, and whether `reward` holds losses.
     """
     with contextlib.closing(SqliteLog(Database(path, writable=False))) as log:
-        settings, changes = log.about()[0], log.changes()
+        log.database.read("BEGIN")  # One view, however long the reading takes.
+        settings, changes = log.about().settings or {}, log.changes()
         pieces = [pl.DataFrame(rows, _SCHEMA, orient="row") for rows in log.table()]
     frame = pl.concat(pieces) if pieces else pl.DataFrame(schema=_SCHEMA)
     space, time_out = settings["actions"], TimeOut(settings["timeout"], settings["default_reward"])

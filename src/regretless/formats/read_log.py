@@ -16,7 +16,7 @@ from regretless.formats.tables import Reading, read_table, read_text, suffix
 from regretless.spaces.arms import Arms, Finite, as_space
 from regretless.spaces.box import Box
 from regretless.spaces.space import Space
-from regretless.storage.database import is_database
+from regretless.storage.connections import is_database
 
 _FORMATS = ("table", "store", "vw", "dsjson")
 _TABLES = (".csv", ".tsv", ".parquet", ".pq", ".xlsx", ".xlsm", ".xls", ".ods")

@@ -11,18 +11,20 @@ import numpy as np
 from regretless.base import limits
 from regretless.base.arrays import Bools
 from regretless.base.files import PathLike, write_atomically
+from regretless.base.packing import Content
 from regretless.base.settings import describe
 from regretless.formats.log import Log
-from regretless.live import receipts, saving
+from regretless.live import saving
 from regretless.live.learner import Learner
 from regretless.live.ledger import Claim, Ledger
 from regretless.live.replica import current_revisions
 from regretless.live.setup import Setup
-from regretless.live.warm import warm_changes
+from regretless.live.warm import learnt_rows, warm_start_plan
 from regretless.numerics.hooks import reports
 from regretless.policies.own import as_policy
 from regretless.spaces.arms import Finite, as_name, as_space
-from regretless.storage.database import Database, can_write, is_database
+from regretless.storage.connections import can_write, is_database, is_outdated
+from regretless.storage.database import Database
 from regretless.storage.event_log import Tally
 from regretless.storage.memory import MemoryLog
 from regretless.storage.records import Decision, Outcome
@@ -68,9 +70,8 @@ class Agent:
             self._in_memory(learner, None)
             return
         founding = saving.export_settings(setup), current_revisions(setup)
-        log = SqliteLog(Database(store, True, durable), founding=founding)
         try:
-            self._attach(Ledger(log, str(store), setup, setup.policy))
+            self._on(Database(store, True, durable), str(store), setup, setup.policy, founding)
         except saving.NeedsPolicy as error:
             raise ValueError(f"{store} was created with another policy: {error}") from None
 
@@ -238,7 +239,7 @@ class Agent:
         self._ledger.change_actions({"add": as_name(action), "features": copy.deepcopy(features)})
 
     def remove_action(self, action: object) -> None:
-        """Remove an action. Rewards for its open decisions are accepted, and teach nothing."""
+        """Remove an action. Rewards for its open decisions teach nothing while it is away."""
         self._ledger.change_actions({"remove": as_name(action)})
 
     def warm_start(self, log: Log) -> int:
@@ -247,23 +248,11 @@ class Agent:
         Rows for actions that the agent lacks are skipped, and so are decisions and whole logs that
         it has learnt before. Without probabilities, each action's share of the log stands in.
         """
-        ledger = self._ledger
-        return ledger.import_rows(lambda: warm_changes(log, ledger.learner, self._learnt_by_id))
-
-    def _learnt_by_id(self, log: Log) -> Bools:
-        ledger = self._ledger
-        known = receipts.known_by_id(log, ledger.learner.receipts)
-        if log.origins is not None and log.numbers is not None:
-            made = ledger.log.decisions
-            waiting = np.isin(log.numbers, [entry.number for entry in ledger.log.oldest(made)])
-            known |= (log.origins == ledger.setup.name) & (log.numbers < made) & ~waiting
-        return known
+        return self._ledger.import_rows(lambda: warm_start_plan(log, self._ledger))
 
     def has_learnt(self, log: Log) -> Bools:
         """Return which of a log's rows the agent knows that it has learnt from."""
-        return self._ledger.read(
-            lambda mine: self._learnt_by_id(log) | receipts.known_by_content(log, mine.receipts)
-        )
+        return self._ledger.read(lambda _: learnt_rows(log, self._ledger))
 
     def save(self, path: PathLike) -> None:
         """Write everything to one file, atomically. The file holds data only, never code."""
@@ -296,12 +285,21 @@ class Agent:
     @classmethod
     def open(cls, store: PathLike, policy: object = None, durable: bool = True) -> Self:
         """Return the agent in an existing store, with the settings that it was created with."""
-        return cls._on(Database(store, can_write(store), durable), policy)
+        database = Database(store, can_write(store), durable)
+        return cls.__new__(cls)._on(database, str(store), None, policy)
 
-    @classmethod
-    def _on(cls, database: Database, policy: object) -> Self:
-        ledger = Ledger(SqliteLog(database), str(database.path), None, policy)
-        return cls.__new__(cls)._attach(ledger)
+    def _on(
+        self,
+        database: Database,
+        name: str,
+        wanted: Setup | None,
+        policy: object,
+        founding: tuple[Content, dict[str, int]] | None = None,
+    ) -> Self:
+        if database.writable and is_outdated(database.path):
+            # A migration stops the old workers, so whatever would refuse this agent comes first.
+            Ledger(SqliteLog(Database(database.path, writable=False)), name, wanted, policy).close()
+        return self._attach(Ledger(SqliteLog(database, founding=founding), name, wanted, policy))
 
     def copy(self) -> Self:
         """Return an identical agent in memory, which goes its own way from here."""
@@ -331,7 +329,7 @@ class Agent:
 
 def view_store(store: PathLike) -> Agent:
     """Return the agent in a store as it is now, without writing to the store or migrating it."""
-    return Agent._on(Database(store, writable=False), None)
+    return Agent.__new__(Agent)._on(Database(store, writable=False), str(store), None, None)
 
 
 def _reusable(allowed: Iterable[object] | None) -> Iterable[object] | None:

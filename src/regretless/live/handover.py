@@ -98,10 +98,11 @@ def refit_once(
 ) -> None:
     """Put a job's result into a runner: another process's if there is one, or else our own."""
     afterwards.callback(shelf.close)
-    kept = shelf.refit(rewards)
-    if not kept:
-        afterwards.enter_context(shelf.lease(rewards))
-        kept = shelf.refit(rewards)
+    kept: bytes | memoryview = b""
+    with contextlib.suppress(OSError):
+        if not (kept := shelf.refit(rewards)):
+            afterwards.enter_context(shelf.lease(rewards))
+            kept = shelf.refit(rewards)
     if kept:
         with contextlib.suppress(ValueError, LookupError):  # Damage only costs the work.
             model = job.rewind(runner.state)

@@ -108,6 +108,8 @@ class Ledger:
                 with contextlib.suppress(Rewritten):
                     if not (expire and self._expire(wait)):
                         break
+            if expire and wait:
+                replica.save_work()
         except BaseException:
             replica.unsure = self._alert = True
             raise
@@ -240,7 +242,10 @@ class Ledger:
                 self._timed and not self._calm_from <= time.time() < self._calm_until
             ):
                 self.refresh()
-            entry = log.find(id)
+            try:
+                entry = log.find(id)
+            except Rewritten:
+                entry = None
             if entry is not None:
                 if given is not entry.decision and given is not None:
                     _check_same(given, entry.decision)
@@ -303,16 +308,27 @@ class Ledger:
 
         self._run(work)
 
-    def import_rows(self, plan: Callable[[], list[Content]]) -> int:
-        """Learn the rows in the changes that `plan` gives, and return how many there were."""
+    def import_rows(self, plan: Callable[[], tuple[list[Content], list[Claim]]]) -> int:
+        """Learn the rows and the open decisions' rewards that `plan` gives. Return how many."""
 
         def work() -> int | None:
-            changes = plan()
-            if changes and not self._commit([Event(CHANGE, change=change) for change in changes]):
+            changes, claims = plan()
+            rewards: dict[int, Event] = {}
+            for claim in claims:
+                self._judge(claim, rewards)
+            events = [*(Event(CHANGE, change=change) for change in changes), *rewards.values()]
+            if events and not self._commit(events):
                 return None
-            return sum(len(change["rows"]) for change in changes)
+            return sum(len(change["rows"]) for change in changes) + len(rewards)
 
         return self._run(work)
+
+    def has_made(self, id: int) -> bool:
+        try:
+            self.log.outcome(id)
+        except KeyError:
+            return False
+        return True
 
     def open_entries(self) -> list[Entry]:
         """Return the decisions that have not timed out, on record or not. Callers hold `lock`."""

@@ -12,7 +12,7 @@ from regretless.live import saving
 from regretless.live.learner import Learner
 from regretless.live.reshaping import Reshaped
 from regretless.live.setup import Setup
-from regretless.storage.event_log import EventLog, Rewritten
+from regretless.storage.event_log import EventLog, Origin, Rewritten
 from regretless.storage.migrations.revisions import refuse_later, revisions_of
 from regretless.storage.records import UPGRADE, Event
 
@@ -54,7 +54,8 @@ class Replica:
             try:
                 if self.stale or self.learner.chooser.runner.torn:
                     self._load()
-                self._follow(self.log.head())
+                if not self.stale:
+                    self._follow(self.log.head())
             except Rewritten:
                 self.stale = True
                 self._failures.clear()
@@ -88,14 +89,17 @@ class Replica:
             return True
         try:
             self.apply(event)
+        except (OSError, MemoryError):  # These may pass, and must not cost a reward.
+            raise
         except Exception as error:
+            torn = learner.chooser.runner.torn
             refused = isinstance(error, ValueError | TypeError) and learner.position == position
-            if not (refused or learner.chooser.runner.torn):
+            if not (refused or torn):
                 raise
             self._failures[position] += 1
-            if self._failures[position] == 2:
+            if self._failures[position] == 2 or (torn and not self.log.replays):
                 warnings.warn(f"an event taught {self.name} nothing: {error!r}", stacklevel=2)
-            return not learner.chooser.runner.torn and self._try(event)
+            return not torn and self._try(event)
         return True
 
     def apply(self, event: Event, reshaped: Reshaped | None = None) -> None:
@@ -105,28 +109,37 @@ class Replica:
         self._debt += time.perf_counter() - began + _READ_SECONDS
 
     def _load(self) -> None:
-        if not self.log.replays:  # A state that cannot be saved carries on as it is.
-            self.learner.chooser.runner.torn = False
-            return
-        self.stale = True
         origin = self.log.origin()
         if origin.settings is None:
-            setup = self.learner.chooser.setup
-        else:
-            setup = saving.import_setup(origin.settings, self._policy, self.name)
+            self._mend(origin)
+            return
+        self.stale = True
+        setup = saving.import_setup(origin.settings, self._policy, self.name)
         revisions = current_revisions(setup)
-        if origin.revisions not in (None, revisions):
+        if origin.revisions != revisions:
             refuse_later(origin.revisions or {}, revisions)
-            self.log.upgrade(revisions)
-        learner = None
+            if self.log.upgrade(revisions):
+                return
         # The events hold everything, so a snapshot that will not load only costs a longer replay.
+        self._take(self._from_snapshot(origin, setup) or Learner.fresh(setup), origin)
+
+    def _mend(self, origin: Origin) -> None:
+        """Rebuild a torn learner in memory. One with no usable snapshot carries on as it is."""
+        chooser = self.learner.chooser
+        if learner := self._from_snapshot(origin, chooser.setup):
+            self._take(learner, origin)
+        chooser.runner.torn = False
+
+    def _from_snapshot(self, origin: Origin, setup: Setup) -> Learner | None:
         with contextlib.suppress(ValueError), saving.refusing_damage(self.name):
             content = packing.unpack(origin.snapshot, "the snapshot")
-            learner = saving.import_learner(content, setup, setup.policy)
-        learner = learner or Learner.fresh(setup)
+            return saving.import_learner(content, setup, setup.policy)
+        return None
+
+    def _take(self, learner: Learner, origin: Origin) -> None:
         learner.shelf = self.log.shelf if self.log.shared else None
         learner.owner, learner.aside = self._owner, self.aside
-        self._loaded_at, self._snapshot_seen = self.log.head(), self.log.snapshot_position()
+        self._loaded_at, self._snapshot_seen = origin.head, self.log.snapshot_position()
         self.learner, self._debt, self.loads = learner, 0.0, self.loads + 1
         self.stale, self.unsure = False, True
 
@@ -148,10 +161,15 @@ class Replica:
             self._patience = math.inf
             background.start(lambda: self._snapshot_by(helper), self._owner)
             return
-        try:
-            body = packing.copied(saving.export_learner(learner))
-        except TypeError:  # A user's own state that cannot be saved is rebuilt from the events.
-            body, self._patience = [], math.inf
+        body: packing.Pieces = []
+        with contextlib.suppress(TypeError):  # A user's own state may be one that cannot be saved.
+            content = saving.export_learner(learner)
+            # A policy with no state may learn on itself, and must not be given events again.
+            stateless = not self.log.shared and any(own is None for own in content["own"])
+            if packing.comes_back(content["own"]) and not stateless:
+                body = packing.copied(content)
+        if not body:
+            self._patience = math.inf
         shelf, position = self.log.shelf(), learner.position
         self._snapshot_seen, copying = position, time.perf_counter() - began
 

@@ -1,9 +1,8 @@
-"""Turning an old log into rows that a learner can take."""
+"""Turning an old log into rows that a learner can take, and has not had."""
 
 import functools
 import hashlib
 import itertools
-from collections.abc import Callable
 
 import numpy as np
 
@@ -14,18 +13,49 @@ from regretless.features.encoder import Encoder
 from regretless.formats.log import Log
 from regretless.live import receipts
 from regretless.live.learner import Learner
+from regretless.live.ledger import Claim, Ledger
 from regretless.spaces.arms import Finite
+from regretless.storage.ids import number_of
 
 _CHUNK = 20_000
 
 
-def warm_changes(log: Log, learner: Learner, learnt: Callable[[Log], Bools]) -> list[Content]:
-    """Check every row before any is learnt, and return them as changes for `Learner.apply`.
+def _own_rows(log: Log, ledger: Ledger) -> tuple[Bools, dict[int, int]]:
+    """Return which rows are the agent's own decisions, and the ids of the open ones by row."""
+    if log.origins is None or log.ids is None or log.numbers is None:
+        return np.zeros(len(log), bool), {}
+    made, still_open = ledger.log.decisions, {}
+    own = (log.origins == ledger.setup.name) & (log.numbers < made)
+    waiting = {e.number: e.decision.id for e in ledger.log.oldest(made)} if own.any() else {}
+    for row in np.flatnonzero(own).tolist():
+        id, number = int(log.ids[row]), int(log.numbers[row])
+        # A restore reuses numbers. But a spreadsheet rounds ids, and then the number must do.
+        intact = number in (id, number_of(id))
+        if number in waiting and (waiting[number] == id or not intact):
+            still_open[row] = waiting[number]
+        elif intact:
+            own[row] = ledger.has_made(id)
+    return own, still_open
 
-    Rows that are `learnt` already, and a log that has been given before, are left out.
-    """
+
+def learnt_rows(log: Log, ledger: Ledger) -> Bools:
+    (own, still_open), kept = _own_rows(log, ledger), ledger.learner.receipts
+    own[list(still_open)] = False
+    return own | receipts.known_by_id(log, kept) | receipts.known_by_content(log, kept)
+
+
+def warm_start_plan(log: Log, ledger: Ledger) -> tuple[list[Content], list[Claim]]:
+    """Return a log's rows as changes, and as rewards for any of the agent's open decisions."""
     if not isinstance(log, Log):
         raise TypeError(f"warm_start takes a log from rl.read_log, not a {type(log).__name__}")
+    learner, (own, still_open) = ledger.learner, _own_rows(log, ledger)
+    changes = _changes(log, learner, own | receipts.known_by_id(log, learner.receipts))
+    sign = learner.chooser.task.sign
+    return changes, [(id, sign * float(log.rewards[row]), None) for row, id in still_open.items()]
+
+
+def _changes(log: Log, learner: Learner, learnt: Bools) -> list[Content]:
+    """Check every row before any is learnt. Leave out those `learnt`, and a log given before."""
     chooser = learner.chooser
     space, values = chooser.space, chooser.task.sign * log.rewards
     teachable = np.ones(len(log), bool) if log.teachable is None else log.teachable
@@ -51,7 +81,7 @@ def warm_changes(log: Log, learner: Learner, learnt: Callable[[Log], Bools]) -> 
         shares = np.ones(len(log))
     if not used.any():
         raise ValueError(f"no row of the log has one of the agent's actions; it has {log.space}")
-    used &= ~learnt(log)
+    used &= ~learnt
     low, high = chooser.setup.reward_range or (-np.inf, np.inf)
     if len(outside := np.flatnonzero(used & ((values < low) | (values > high)))):
         row = outside[0]

@@ -15,8 +15,11 @@ from regretless.storage.records import Entry, Event
 WINDOW = 100_000
 
 
-class Rewritten(Exception):
+class Rewritten(OSError):
     """The log is not the one that was read so far: it has been restored or replaced."""
+
+    def __str__(self) -> str:
+        return "the store was restored or replaced during this call; try again"
 
 
 class Tally(NamedTuple):
@@ -42,6 +45,8 @@ class Origin(NamedTuple):
     settings: Content | None
     revisions: dict[str, int] | None
     snapshot: bytes | memoryview
+    #: The last position at the time that those revisions were read.
+    head: int
 
 
 class Shelf(Protocol):
@@ -110,8 +115,8 @@ class EventLog(Protocol):
     def turn_back(self, now: float) -> None:
         """Give this time to the open decisions whose own lies after it."""
 
-    def upgrade(self, revisions: dict[str, int]) -> None:
-        """Record that the algorithms have these revisions from here on."""
+    def upgrade(self, revisions: dict[str, int]) -> bool:
+        """Record that the algorithms have these revisions from here on. Return if it can."""
 
     def snapshot_position(self) -> int: ...
 

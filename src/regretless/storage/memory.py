@@ -42,7 +42,7 @@ class MemoryLog:
         return self._head
 
     def origin(self) -> Origin:
-        return Origin(None, None, self._snapshot[1])
+        return Origin(None, None, self._snapshot[1], self._head)
 
     def events(self, after: int) -> Sequence[Event]:
         if self._last is not None:
@@ -122,8 +122,8 @@ class MemoryLog:
             entry.time = min(entry.time, now)
         self.latest = now
 
-    def upgrade(self, revisions: dict[str, int]) -> None:
-        """No other agent needs to know."""
+    def upgrade(self, revisions: dict[str, int]) -> bool:
+        return False
 
     def snapshot_position(self) -> int:
         return self._snapshot[0]

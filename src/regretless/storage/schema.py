@@ -46,7 +46,7 @@ SCHEMA = (
     # What users query.
     f"""CREATE VIEW decisions AS
         SELECT id, time, action, probability, allowed, full_support, context, ticket
-        FROM decision_rows WHERE key < {SPAN}""",
+        FROM decision_rows WHERE key < {SPAN} ORDER BY key""",
     f"""CREATE VIEW events AS
         SELECT e.key AS seq, kind, d.id AS decision, reward, change
         FROM event_rows e LEFT JOIN decision_rows d ON d.key = decision_key

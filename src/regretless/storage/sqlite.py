@@ -17,6 +17,7 @@ from regretless.base import background, packing
 from regretless.base.packing import Content
 from regretless.storage import event_log
 from regretless.storage.cells import read_action, read_allowed, read_context, to_json
+from regretless.storage.connections import create
 from regretless.storage.database import Database, Found
 from regretless.storage.event_log import Origin, Rewritten, Tally
 from regretless.storage.ids import number_of
@@ -82,30 +83,32 @@ class SqliteLog:
                 ((cursor.lastrowid or 0) * SPAN, time.time_ns(), CREATION),
             )
 
-    def about(self) -> tuple[Content, dict[str, int]]:
-        """Start afresh from the agent's row, and return its settings and revisions."""
-        query = f"""SELECT key, stamp, counted, settings, revisions
+    def about(self) -> Origin:
+        """Start afresh from the agent's row, and return all but a snapshot."""
+        query = f"""SELECT key, stamp, counted, settings, revisions,
+                (SELECT max(key) FROM event_rows WHERE key < (number + 1) * {SPAN})
             FROM agents JOIN event_rows ON key = number * {SPAN} WHERE name = ?"""
         with contextlib.suppress(Rewritten):
             self.database.check_file()
         if self._founding is not None:
-            self.database.create()
+            create(self.database.path)
             if not self.database.read(query, (self._name,)):
                 self.database.write(self._found)
             self._founding = None
         if not (rows := self.database.read(query, (self._name,))):
             raise ValueError(f"{self.database.path} holds no agent yet")
-        self._base, stamp, self._counted, settings, revisions = rows[0]
+        self._base, stamp, self._counted, settings, revisions, last = rows[0]
         self._mark, self._own, self._oldest = (self._base, stamp), {}, 0
         self.head()
         content = packing.unpack(settings, f"the settings in {self.database.path}")
-        return content, msgspec.json.decode(revisions, type=dict[str, int])
+        known = msgspec.json.decode(revisions, type=dict[str, int])
+        return Origin(content, known, b"", last - self._base)
 
     def origin(self) -> Origin:
-        settings, revisions = self.about()
+        about = self.about()
         self._oldest, snapshot = self._shelf(self.database).snapshot()
         self.head()
-        return Origin(settings, revisions, snapshot)
+        return about._replace(snapshot=snapshot)
 
     def head(self) -> int:
         self.database.check_file()
@@ -273,7 +276,7 @@ class SqliteLog:
         self.database.write(lambda c: c.execute(query, (now, first, self._base + self.decisions)))
         self.latest = now
 
-    def upgrade(self, revisions: dict[str, int]) -> None:
+    def upgrade(self, revisions: dict[str, int]) -> bool:
         def work(cursor: sqlite3.Cursor) -> None:
             cursor.execute("BEGIN IMMEDIATE")
             self.head()
@@ -284,6 +287,7 @@ class SqliteLog:
 
         if self.database.writable:
             self.database.write(work)
+        return self.database.writable
 
     def _shelf(self, database: Database) -> SqliteShelf:
         return SqliteShelf(database, self._base // SPAN, self._mark, self._oldest)
