@@ -187,6 +187,15 @@ def test_a_clock_that_jumps_ahead_and_back_does_not_stop_time_outs(make, clock):
     assert agent.diagnostics()["rewards"] == 2
 
 
+def test_a_decision_dated_ahead_times_out_although_nothing_more_is_decided(make, clock):
+    agent = make(timeout=60)
+    ahead = agent.decide()
+    clock[0] -= 86_400
+    assert agent.open_decisions() == [ahead]
+    clock[0] += 61
+    assert agent.open_decisions() == []
+
+
 def test_a_refused_call_keeps_the_time_outs_that_it_found(make, clock):
     agent = make(timeout=60, default_reward=0)
     agent.decide_many(5000)
@@ -338,6 +347,10 @@ def test_masks_that_are_unclear_are_refused():
     ):
         with pytest.raises(ValueError, match=message):
             agent.decide(allowed=mask)
+    agent.remove_action(0)
+    agent.add_action(0)
+    with pytest.raises(ValueError, match="out of order"):
+        agent.decide(allowed=STOCK > 0)
     assert rl.Agent(rl.Uniform(), list("abcd")).probabilities(allowed=STOCK > 5) == {"d": 1}
     assert rl.Agent(rl.Uniform(), [True, False]).decide(allowed=[False]).action is False
 

@@ -162,6 +162,15 @@ def test_workers_on_a_store_do_each_refit_once(lag, threads, tmp_path):
     assert not list(tmp_path.glob("*refit*"))
 
 
+def test_a_lease_that_is_never_given_back_only_delays_a_refit(lag, threads, tmp_path):
+    lag(1)
+    agent = new(store=tmp_path / "a.db")
+    with agent._ledger.log.shelf().lease(4, 0):
+        for t in range(5):
+            step(agent, t)
+        assert len(threads) == 1
+
+
 def test_simulate_and_an_agent_install_refits_alike():
     rng = np.random.default_rng(0)
     features = rng.normal(size=(2500, 3))

@@ -187,6 +187,27 @@ def test_a_reader_that_stays_open_does_not_pin_the_journal(tmp_path):
         assert agent._ledger.log.database.read("PRAGMA wal_checkpoint(TRUNCATE)") == [(0, 0, 0)]
 
 
+def test_workers_agree_on_the_form_of_contexts_before_any_reward(tmp_path):
+    first, second = stored(tmp_path / "a.db"), stored(tmp_path / "a.db")
+    first.decide([1.0, 2.0])
+    with pytest.raises(ValueError, match="arrays of 2"):
+        second.decide({"x": 1})
+
+
+@pytest.mark.skipif(os.name != "posix" or os.geteuid(), reason="changes groups")
+def test_the_files_beside_a_store_and_a_rewritten_file_keep_its_group(tmp_path):
+    with stored(tmp_path / "a.db") as agent:
+        agent.save(tmp_path / "a.rl")
+    for name in ("a.db", "a.rl"):
+        os.chown(tmp_path / name, -1, 1235)
+        (tmp_path / name).chmod(0o660)
+    play(agent, 1)
+    agent.save(tmp_path / "a.rl")
+    assert {(f.stat().st_gid, f.stat().st_mode & 0o777) for f in tmp_path.iterdir()} == {
+        (1235, 0o660)
+    }
+
+
 def test_a_worker_sees_an_action_that_another_has_just_added_or_removed(tmp_path):
     first, second = (stored(tmp_path / "a.db", ["a", "b"]) for _ in range(2))
     for _ in range(3):

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 import os
 import stat
 import sys
@@ -16,6 +17,16 @@ private_opener = functools.partial(os.open, mode=0o600)
 def private_mode(mode: int) -> int:
     """Return the owner's part of a mode that lets anybody read. Any other mode was chosen."""
     return stat.S_IMODE(mode) & (0o700 if mode & stat.S_IROTH else 0o777)
+
+
+def share_like(model: Path, *files: PathLike) -> None:
+    """Give files another's mode and group, as far as this user may."""
+    status = model.stat()
+    for file in itertools.filterfalse(os.path.islink, files):
+        with contextlib.suppress(OSError):
+            if sys.platform != "win32":
+                os.chown(file, -1, status.st_gid)
+            os.chmod(file, stat.S_IMODE(status.st_mode))
 
 
 def _sync(descriptor: int) -> None:
@@ -37,8 +48,9 @@ def write_atomically(path: PathLike, data: bytes, private: bool = False) -> None
     try:
         with open(draft, "xb", opener=private_opener if private else None) as file:
             if target.exists():
-                mode = target.stat().st_mode
-                draft.chmod(private_mode(mode) if private else stat.S_IMODE(mode))
+                share_like(target, draft)
+            if private:
+                draft.chmod(private_mode(draft.stat().st_mode))
             file.write(data)
             file.flush()
             _sync(file.fileno())

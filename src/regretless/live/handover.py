@@ -101,7 +101,7 @@ def refit_once(
     kept: bytes | memoryview = b""
     with contextlib.suppress(OSError):
         if not (kept := shelf.refit(rewards)):
-            afterwards.enter_context(shelf.lease(rewards))
+            afterwards.enter_context(shelf.lease(rewards, 1 + 10 * job.seconds))
             kept = shelf.refit(rewards)
     if kept:
         with contextlib.suppress(ValueError, LookupError):  # Damage only costs the work.

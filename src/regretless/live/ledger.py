@@ -137,12 +137,8 @@ class Ledger:
         try:
             if events:
                 log.extend(events, 0, wait)
-            elif (
-                seconds
-                and wait
-                and max([log.latest, *(e.time for e in oldest)]) > now + _CLOCK_SLACK
-            ):
-                log.turn_back(now)
+            elif seconds and max([log.latest, *(e.time for e in oldest)]) > now + _CLOCK_SLACK:
+                log.turn_back(now, wait)
             else:
                 first = min([now, *(entry.time for entry in oldest)])
                 self._calm_from, self._calm_until = now, first + (seconds or 0.0)
@@ -225,6 +221,8 @@ class Ledger:
 
         with self.lock:
             self.refresh()
+            if not self.learner.chooser.settled:  # Another process may have been first.
+                self.learner.chooser.settle_on([entry.context for entry in log.oldest(16)])
             copies = self.learner.chooser.encoder.snapshots(contexts)
             limits.check(len(copies), limits.OPEN_DECISIONS, "decisions in a batch")
             entries = self._run(lambda: log.add_all(make), fresh=True)

@@ -50,7 +50,8 @@ class RefitJob:
         self._history = model.history
         spared = set(map(id, [*model.history.columns(), *model.overwritten()]))
         self._inputs = [None if id(a) in spared else a.copy() for a in buffers(state)]
-        needed = max(PACE * model.refit_seconds(), _SHARE_OF_ROWS * model.history.v.rows)
+        self.seconds = model.refit_seconds()
+        needed = max(PACE * self.seconds, _SHARE_OF_ROWS * model.history.v.rows)
         self.lag = min(1 + int(needed), LONGEST_LAG)
 
     def rewind(self, state: object) -> Refits:

@@ -95,6 +95,8 @@ class Finite(Space):
             by_name = bool(labels) and all(label in self.arms for label in labels)
             if not all(flags) or not (by_name or len(values) == self.size):
                 raise ValueError(f"a mask needs one True or False for each of {self.size} actions")
+            if not by_name and self._is_shuffled:
+                raise ValueError("a mask is unclear for numbers that are out of order; list them")
             names = itertools.compress(labels if by_name else self.actions, values)
             arms = sorted(set(map(self.arm, names)))
         else:
@@ -106,6 +108,11 @@ class Finite(Space):
         if not arms:
             raise ValueError("allowed is empty; allow at least one action")
         return arms
+
+    @functools.cached_property
+    def _is_shuffled(self) -> bool:
+        counted = range(self.size)
+        return self.arms.keys() == set(counted) and list(self.actions) != list(counted)
 
     @functools.cached_property
     def _has_flags(self) -> bool:

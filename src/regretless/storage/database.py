@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from regretless.base import background
-from regretless.base.files import PathLike, private_opener
+from regretless.base.files import PathLike, private_opener, share_like
 from regretless.storage import connections, schema
 from regretless.storage.connections import connect, create, explain
 from regretless.storage.event_log import Rewritten
@@ -94,6 +94,7 @@ class Database:
             self._in_turn(lambda: connections.bring_up_to_date(connection, self.path))
         connections.version_of(connection, self.path)  # By now there is a journal.
         self._journal = self._resources.enter_context(FileIO(f"{self._name}-wal", "r+"))
+        share_like(self.path, self._journal.name, f"{self._name}-shm")
         return connection
 
     def _start_journal(self, connection: sqlite3.Connection) -> None:
@@ -167,6 +168,7 @@ class Database:
             names = f"{self._name}-gate", f"{self._name}-lock"
             opened = functools.partial(open, mode="ab", opener=private_opener)
             self._locks = tuple(self._resources.enter_context(opened(name)) for name in names)
+            share_like(self.path, *names)
         (gate, lock), mode = self._locks, LOCK_EX if wait else LOCK_EX | LOCK_NB
         # No interrupt can come between `finally` and a first call that goes straight to C.
         try:
@@ -246,16 +248,18 @@ class Database:
             raise self._explain(error) from None
 
     @contextlib.contextmanager
-    def lease(self, name: str) -> Iterator[None]:
-        """Hold a lock that dies with its process. A holder that hangs is given a minute."""
+    def lease(self, name: str, patience: float) -> Iterator[None]:
+        """Hold a lock that dies with its process, or go ahead without it if its holder hangs."""
         with contextlib.ExitStack() as held:
             with contextlib.suppress(sqlite3.Error, OSError):
                 if self.writable:
                     lock = Path(f"{self._name}-{name}")
                     create(lock)
+                    share_like(self.path, lock)
                     held.callback(_remove, lock)
                     connection = connect(lock, "mode=rw")
                     held.callback(connection.close)
+                    connection.execute(f"PRAGMA busy_timeout = {1000 * patience:.0f}")
                     connection.executescript("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE")
             yield
 

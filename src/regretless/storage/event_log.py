@@ -59,8 +59,8 @@ class Shelf(Protocol):
 
     def keep_refit(self, position: int, rewards: int, pieces: Pieces) -> None: ...
 
-    def lease(self, rewards: int) -> AbstractContextManager[object]:
-        """Wait for the turn to do that refit, which ends with the block or with the process."""
+    def lease(self, rewards: int, patience: float) -> AbstractContextManager[object]:
+        """Wait up to so many seconds for the turn to do that refit. It ends with its process."""
 
     def close(self) -> None: ...
 
@@ -112,7 +112,7 @@ class EventLog(Protocol):
         raise BlockingIOError if another writer is at work.
         """
 
-    def turn_back(self, now: float) -> None:
+    def turn_back(self, now: float, wait: bool = True) -> None:
         """Give this time to the open decisions whose own lies after it."""
 
     def upgrade(self, revisions: dict[str, int]) -> bool:

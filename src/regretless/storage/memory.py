@@ -117,7 +117,7 @@ class MemoryLog:
         collections.deque(removals, 0)
         return head
 
-    def turn_back(self, now: float) -> None:
+    def turn_back(self, now: float, wait: bool = True) -> None:
         for entry in self._open.values():
             entry.time = min(entry.time, now)
         self.latest = now
@@ -157,5 +157,5 @@ class MemoryLog:
     def keep_refit(self, position: int, rewards: int, pieces: Pieces) -> None:
         pass
 
-    def lease(self, rewards: int) -> AbstractContextManager[object]:
+    def lease(self, rewards: int, patience: float) -> AbstractContextManager[object]:
         return contextlib.nullcontext()

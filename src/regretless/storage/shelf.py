@@ -101,8 +101,8 @@ class SqliteShelf:
         for (row,) in self._database.read(_ORPHANS):
             self._run(f"DELETE FROM snapshot_parts WHERE rowid IN ({_ORPHANS} AND rowid = ?)", row)
 
-    def lease(self, rewards: int) -> AbstractContextManager[object]:
-        return self._database.lease(f"refit-{self._agent}-{rewards}")
+    def lease(self, rewards: int, patience: float) -> AbstractContextManager[object]:
+        return self._database.lease(f"refit-{self._agent}-{rewards}", patience)
 
     def close(self) -> None:
         self._database.close()

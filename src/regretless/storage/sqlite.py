@@ -270,10 +270,11 @@ class SqliteLog:
         self._closed += sum(event.entry is not None for event in events)
         return mark[0] - self._base
 
-    def turn_back(self, now: float) -> None:
+    def turn_back(self, now: float, wait: bool = True) -> None:
         query = "UPDATE decision_rows SET time = ?1 WHERE key >= ?2 AND key < ?3 AND time > ?1 + 1"
         first = self._base + max(min(self._oldest, self.decisions - 1), 0)
-        self.database.write(lambda c: c.execute(query, (now, first, self._base + self.decisions)))
+        values = now, first, self._base + self.decisions
+        self.database.write(lambda cursor: cursor.execute(query, values), wait=wait)
         self.latest = now
 
     def upgrade(self, revisions: dict[str, int]) -> bool:
