@@ -12,7 +12,7 @@ from regretless.models.refits import refits
 from regretless.numerics.hooks import carry_over, rescue
 from regretless.numerics.jit import kernel, kernels, quick_entry
 from regretless.numerics.pin import Pinned, unpin
-from regretless.numerics.random import split
+from regretless.numerics.random import split, u64
 from regretless.numerics.state import buffers, parts, zeros
 from regretless.numerics.vectors import copy
 from regretless.policies.policy import Policy, State, modelled
@@ -50,7 +50,7 @@ def _turn(b: _Buffers, number: int, restricted: bool) -> Turn:
 def _choose(address: _Buffers, number: int, restricted: bool, salt: int) -> tuple[int, float, int]:
     b = unpin(address)
     arm, probability = b.state.choose(_turn(b, number, restricted))
-    noise = split(split(salt ^ int(np.float64(probability).view(np.int64)), number), arm)
+    noise = split(split(u64(salt ^ int(np.float64(probability).view(np.int64))), number), arm)
     return arm, probability, make_id(number, int(np.int64(noise >> 1)))
 
 

@@ -6,6 +6,7 @@ serves every policy. Kernels allocate nothing: their scratch arrays are part of 
 """
 
 import functools
+import gc
 import inspect
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
@@ -29,6 +30,8 @@ C = TypeVar("C", bound=type)
 ENABLED = not numba.config.DISABLE_JIT
 # Enough to vectorise sums while NaN and infinity keep their meaning.
 _FASTMATH = {"contract", "reassoc", "nsz"}
+#: For an `overload` that is only ever inlined.
+INLINED = {"forceinline": True, "no_cfunc_wrapper": True, "no_cpython_wrapper": True}
 _METHODS: dict[type, dict[str, type]] = {}
 
 
@@ -37,6 +40,14 @@ class _LinkOnly(JITCodeLibrary):  # type: ignore[misc]
 
     Numba would optimise it and emit machine code again at each level of the call tree.
     """
+
+    def _optimize_functions(self, module: Any) -> None:
+        # Numba would set up its passes for each mere declaration too.
+        module.data_layout = self._codegen._data_layout
+        for function in module.functions:
+            if not function.is_declaration:
+                manager, builder = self._codegen._function_pass_manager()
+                manager.run(function, builder)
 
     def _optimize_final_module(self) -> None:
         pass
@@ -194,8 +205,20 @@ def _dispatcher(function: F, nogil: bool, shield: bool = True) -> F:
     options = {"fastmath": _FASTMATH, "error_model": "numpy", "no_cfunc_wrapper": True}
     dispatcher = numba.njit(nogil=nogil, _nrt=False, **options)(function)
     dispatcher._cache = SourceCache(function)
-    if shield:
+    compile_for = dispatcher.compile
+
+    def compile_quickly(signature: object) -> object:
+        collecting = gc.isenabled()
+        try:
+            gc.disable()  # Its passes over the compiler's many objects take a tenth of the time.
+            return compile_for(signature)
+        finally:
+            if collecting:
+                gc.enable()
+
+    def compile_aside(signature: object) -> object:
         # An interrupt can leave Numba's locks held, and the next thread to compile would hang.
-        compile_for = dispatcher.compile
-        dispatcher.compile = lambda signature: shielded(lambda: compile_for(signature))
+        return shielded(lambda: compile_quickly(signature))
+
+    dispatcher.compile = compile_aside if shield else compile_quickly
     return cast(F, dispatcher)

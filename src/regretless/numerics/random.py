@@ -12,7 +12,7 @@ import numpy as np
 from numba.extending import overload
 
 from regretless.base.arrays import Floats, as_count
-from regretless.numerics.jit import kernel, subroutine
+from regretless.numerics.jit import INLINED, kernel, subroutine
 
 #: 64 random bits.
 Key = int
@@ -27,7 +27,7 @@ def u64(value: int) -> Key:
     return int(value) & 0xFFFFFFFFFFFFFFFF
 
 
-@overload(u64, jit_options={"forceinline": True})  # type: ignore[untyped-decorator]
+@overload(u64, jit_options=INLINED)  # type: ignore[untyped-decorator]
 def _u64(value: Any) -> Callable[[int], np.uint64]:
     def cast(value: Any) -> np.uint64:
         return np.uint64(value)

@@ -9,7 +9,7 @@ from numba.core import types
 from numba.extending import intrinsic, overload
 
 from regretless.base.arrays import Bools, Floats, Ints
-from regretless.numerics.jit import kernel, subroutine
+from regretless.numerics.jit import INLINED, kernel, subroutine
 from regretless.numerics.random import Key, uniform
 
 _SHORT = 16
@@ -32,7 +32,7 @@ def _maximum(typing_context: object, a: object, b: object) -> tuple[object, Call
     return types.float64(types.float64, types.float64), generate
 
 
-@overload(larger, jit_options={"forceinline": True})  # type: ignore[untyped-decorator]
+@overload(larger, jit_options=INLINED)  # type: ignore[untyped-decorator]
 def _larger(a: object, b: object) -> Callable[[object, object], object]:
     def select(a: object, b: object) -> object:
         return _maximum(a, b)

@@ -6,16 +6,15 @@ from typing import Generic, NamedTuple, Protocol, TypeVar
 from regretless.base.arrays import Floats
 from regretless.models.finite import Posterior
 from regretless.models.joint import SHORTLIST_ABOVE, JointRegression
-from regretless.models.model import Counts, Errors, Estimates, gives_errors
+from regretless.models.model import Errors, Estimates, gives_errors
 from regretless.models.per_arm import ArmRegressions
 from regretless.models.regressor import OwnRegression
 from regretless.models.routes import EdgeRegression
 from regretless.models.shift import ShiftedCurve
 from regretless.numerics.jit import kernels
-from regretless.numerics.random import split
 from regretless.numerics.simplex import capped_gap_weights, inverse_gap_weights
 from regretless.numerics.state import Scratch, zeros
-from regretless.numerics.vectors import add_scaled, argmax, draw, lowest
+from regretless.numerics.vectors import add_scaled, draw, highest, larger, lowest
 from regretless.policies.policy import State, modelled
 from regretless.policies.structured.fair_trial import FairTrial
 from regretless.spaces.space import Turn
@@ -53,68 +52,96 @@ _LEAST_SPREAD, _MOST_SPREAD = 0.025, 0.9
 
 
 class Bonus(Protocol[In]):
-    def add(self, model: In, turn: Turn, scores: Floats, pulls: Floats) -> None:
+    def add(self, model: In, turn: Turn, scores: Floats) -> None:
         """Raise the estimates just made."""
 
 
 @kernels
 class NoBonus(NamedTuple):
-    def add(self, model: Estimates, turn: Turn, scores: Floats, pulls: Floats) -> None:
+    def add(self, model: Estimates, turn: Turn, scores: Floats) -> None:
         pass
 
 
 @kernels
 class Optimism(NamedTuple):
     errors: float
-    trial: FairTrial
 
-    def add(self, model: Errors, turn: Turn, scores: Floats, pulls: Floats) -> None:
+    def add(self, model: Errors, turn: Turn, scores: Floats) -> None:
         if self.errors > 0.0:
-            errors, scale = model.errors(turn), model.scale
-            if not len(pulls):
-                add_scaled(scores, self.errors, errors)
-                return
-            owed = self.trial.owed(pulls, scale)
-            for arm in range(len(pulls)):
-                scores[arm] += self.errors * errors[arm] + self.trial.benefit(
-                    pulls[arm], owed, scale
+            add_scaled(scores, self.errors, model.errors(turn))
+
+
+@kernels
+class OptimismWithTrial(NamedTuple):
+    errors: float
+    trial: FairTrial
+    pulls: Scratch
+
+    def add(self, model: Errors, turn: Turn, scores: Floats) -> None:
+        if self.errors > 0.0:
+            errors, scale, trial = model.errors(turn), model.scale, self.trial
+            owed = trial.owed(self.pulls, scale)
+            for arm in range(len(scores)):
+                scores[arm] += self.errors * errors[arm] + trial.benefit(
+                    self.pulls[arm], owed, scale
                 )
+
+
+class Weights(Protocol):
+    def weigh(self, turn: Turn, scores: Floats, rounds: float, scale: float, out: Floats) -> None:
+        """Turn scores into chances. The schedule's gamma is `scale` sqrt(rounds K)."""
+
+
+@kernels
+class OnArms(NamedTuple):
+    """A gamma of 0 means the schedule's."""
+
+    gamma: float
+    fewest: float
+    most: float
+    shortlist: Scratch
+
+    def weigh(self, turn: Turn, scores: Floats, rounds: float, scale: float, out: Floats) -> None:
+        if len(self.shortlist) and not turn.restricted:
+            best = highest(scores)
+            for arm in range(len(scores)):
+                if not (self.shortlist[arm] or scores[arm] == best):
+                    scores[arm] = -math.inf
+        arms = min(larger(float(turn.choices(len(out))), self.fewest), self.most)
+        inverse_gap_weights(turn.bar(scores), self.gamma or scale * math.sqrt(rounds * arms), out)
+
+
+@kernels
+class OnCells(NamedTuple):
+    """A gamma or a smoothing of 0 means the schedule's."""
+
+    gamma: float
+    smoothing: float
+    spread: float
+    volumes: Scratch
+
+    def weigh(self, turn: Turn, scores: Floats, rounds: float, scale: float, out: Floats) -> None:
+        spread = min(larger(self.spread / math.sqrt(rounds), _LEAST_SPREAD), _MOST_SPREAD)
+        smoothing = self.smoothing or (spread if self.spread else lowest(self.volumes))
+        gamma = self.gamma or scale * math.sqrt(rounds) / smoothing
+        capped_gap_weights(scores, self.volumes, gamma, smoothing, out)
 
 
 @kernels
 class GapWeighting(NamedTuple, Generic[M]):
-    """A gamma of 0 means the schedule's. A smoothing of 0 means arms, and NaN the schedule's."""
-
     model: M
     bonus: Bonus[M]
-    counts: Counts
-    schedule: Schedule
+    chances: Weights
     weights: Scratch
-    gamma: float
-    smoothing: float
+    boldness: float
+    half_life: float
 
     def spread(self, turn: Turn, out: Floats) -> bool:
-        model, schedule, shortlist = self.model, self.schedule, self.counts.shortlist
+        model = self.model
         scores = model.estimate(turn)
-        self.bonus.add(model, turn, scores, self.counts.pulls)
-        if len(shortlist) and not turn.restricted:
-            best = argmax(scores, split(turn.key, 0))[0]
-            for arm in range(len(scores)):
-                if not (shortlist[arm] or arm == best):
-                    scores[arm] = -math.inf
-        turn.bar(scores)
-        rounds = min(model.scale.v.count + 1.0, self.counts.half_life)
-        arms = turn.choices(len(out)) if self.smoothing == 0.0 else 1
-        gamma = math.sqrt(rounds * min(max(arms, schedule.fewest), schedule.most))
-        gamma *= schedule.boldness / model.noise()
-        if self.smoothing == 0.0:
-            inverse_gap_weights(scores, self.gamma or gamma, out)
-            return True
-        smoothing, volumes = self.smoothing, model.menu.volumes
-        if math.isnan(smoothing):
-            spread = min(max(schedule.spread / math.sqrt(rounds), _LEAST_SPREAD), _MOST_SPREAD)
-            smoothing = spread if schedule.spread else lowest(volumes)
-        capped_gap_weights(scores, volumes, self.gamma or gamma / smoothing, smoothing, out)
+        self.bonus.add(model, turn, scores)
+        rounds = min(model.scale.v.count + 1.0, self.half_life)
+        self.chances.weigh(turn, scores, rounds, self.boldness / model.noise(), out)
         return True
 
     def choose(self, turn: Turn) -> tuple[int, float]:
@@ -129,20 +156,32 @@ class GapWeighting(NamedTuple, Generic[M]):
 modelled.add(GapWeighting)
 
 
-def _start(model: M, bonus: Bonus[M], gamma: float, smoothing: float) -> GapWeighting[M]:
-    schedule, weights = SCHEDULES.get(type(model), Schedule()), zeros(len(model.menu.volumes))
-    return GapWeighting(model, bonus, model.counts(), schedule, weights, gamma, smoothing)
+def _start(model: M, bonus: Bonus[M], gamma: float, smoothing: float | None) -> GapWeighting[M]:
+    schedule, counts, volumes = (
+        SCHEDULES.get(type(model), Schedule()),
+        model.counts(),
+        model.menu.volumes,
+    )
+    chances: Weights = OnArms(gamma, schedule.fewest, schedule.most, counts.shortlist)
+    if smoothing is not None:
+        chances = OnCells(gamma, smoothing, schedule.spread, volumes)
+    return GapWeighting(
+        model, bonus, chances, zeros(len(volumes)), schedule.boldness, counts.half_life
+    )
 
 
 def optimistic_weighting(
-    model: E, gamma: float | None = None, smoothing: float = 0.0
+    model: E, gamma: float | None = None, smoothing: float | None = None
 ) -> GapWeighting[E]:
     """A fixed gamma leaves the estimates alone."""
-    optimism = 0.0 if gamma else SCHEDULES.get(type(model), Schedule()).optimism
-    return _start(model, Optimism(optimism, FairTrial()), gamma or 0.0, smoothing)
+    errors = 0.0 if gamma else SCHEDULES.get(type(model), Schedule()).optimism
+    pulls = model.counts().pulls
+    bonus = OptimismWithTrial(errors, FairTrial(), pulls) if len(pulls) else Optimism(errors)
+    return _start(model, bonus, gamma or 0.0, smoothing)
 
 
-def gap_weighting(model: Estimates, gamma: float | None, smoothing: float = 0.0) -> State:
+def gap_weighting(model: Estimates, gamma: float | None, smoothing: float | None = None) -> State:
+    """`smoothing` is None on a list of actions. On a box, 0 means the schedule's."""
     if (with_errors := gives_errors.of(model)) is not None:
         return optimistic_weighting(with_errors, gamma, smoothing)
     return _start(model, NoBonus(), gamma or 0.0, smoothing)

@@ -39,9 +39,9 @@ class SquareCB(Rule):
         request = Request(FairTrial(), theory, self.delta, horizon=self.horizon, shortlist=True)
         model = models.estimates(task, request)
         arms = len(model.menu.volumes)
-        smoothing = 0.0
+        smoothing = None
         if isinstance(task.space, Box):
-            smoothing = self.smoothing or (1.0 / arms if theory else math.nan)
+            smoothing = self.smoothing or (1.0 / arms if theory else 0.0)
         elif self.smoothing is not None:
             raise ValueError("smoothing applies to intervals and boxes only")
         gamma = self.gamma
