@@ -2,6 +2,7 @@
 
 import _thread
 import contextlib
+import time
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -67,6 +68,7 @@ class Handover:
             self._catch_up(aside)
 
     def finish(self, aside: bool) -> Runner:
+        time.sleep(0)  # Lets the thread begin, if the lag was too short for that.
         with self._lock:
             ready = self._ready
         if not ready:

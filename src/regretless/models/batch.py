@@ -63,9 +63,10 @@ class _Precision:
 
     def times(self, rows: Floats) -> Floats:
         known = len(self.linked)
+        if not len(self.apart):
+            return rows @ self.linked
         product: Floats = rows * np.concatenate([np.ones(known), self.apart])
-        if known:
-            product[..., :known] = rows[..., :known] @ self.linked
+        product[:, :known] = rows[:, :known] @ self.linked
         return product
 
     def solve(self, rows: Floats) -> Floats:
@@ -189,11 +190,12 @@ def fit_afresh(
     prior: Prior,
     guesses: Floats,
     sweeps: int = 1,
+    weights_only: bool = False,
 ) -> float:
     """Fit after `sweeps` of MacKay's update of the prior, and return the log evidence.
 
     `blocks` gives each row's, if there are several. A logistic fit takes one Newton step from
-    `guesses`, the old fit's predictions.
+    `guesses`, the old fit's predictions. `weights_only` is for a step that another will follow.
     """
     v, rounds = fit.v, float(importance.sum())
     if v.centred:
@@ -235,7 +237,11 @@ def fit_afresh(
         ratio = (signal + 2) / (np.bincount(prior.groups, freedom, groups) + 2)
         fit.strengths[:] = np.clip(fit.strengths * ratio, prior.least, prior.most)
     precision, explained, volume = _at_strengths(prior, fit), 0.0, 0.0
-    fit.ceiling[:] = precision.packed[ridge.diagonal(size)]
+    if weights_only:
+        for solved in _solve(data, precision, 0):
+            fit.weights[solved.indices] = solved.weights
+        return -math.inf
+    fit.ceiling[:] = np.concatenate([precision.root.diagonal() ** 2, 1 / precision.apart])
     if untried := list(set(range(len(fit.weights))) - {block.index for block in data}):
         fit.weights[untried], fit.factor[untried] = 0.0, precision.packed
     for solved in _solve(data, precision, _FEW_STEPS * size * (size >= _VERY_MANY_WEIGHTS)):

@@ -74,7 +74,7 @@ class History(NamedTuple):
         count = int(self.v.rows)
         kept = np.flatnonzero((self.arms[:count] >= 0) & scale.holds(self.rewards[:count]))
         weights = 0.5 ** np.minimum((count - 1 - kept) / self.half_life, 200)
-        rows = Rows._make([*(array[kept] for array in self.columns()), weights])
+        rows = Rows._make([*(array.take(kept, 0) for array in self.columns()), weights])
         self.postpone()
         return rows
 

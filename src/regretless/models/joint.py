@@ -273,7 +273,10 @@ class JointRegression(NamedTuple):
             _recompute_variances(self)
 
     def design(self, rows: Rows, points: Floats) -> Floats:
-        context, action = self.context.expand_all(rows.contexts), self.action.expand_all(points)
+        action = self.action.expand_all(points)
+        if len(self.context.vector) == 1:
+            return action
+        context = self.context.expand_all(rows.contexts)
         return (context[:, :, None] * action[:, None, :]).reshape(len(points), -1)
 
     def counts(self) -> Counts:
@@ -373,6 +376,8 @@ rearranges.add(JointRegression)
 
 def _product(first: Basis, second: Basis) -> tuple[Floats, Floats]:
     """Return the prior precision of the products of two bases' features."""
+    if len(first.vector) == 1:
+        return second.precision()
     (linked, apart), (other_linked, other_apart) = first.precision(), second.precision()
     if len(linked) or len(other_linked):
         matrix = np.kron(first.precision_matrix(), second.precision_matrix())

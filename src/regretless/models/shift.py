@@ -1,5 +1,6 @@
 """One curve over an interval, which the context slides sideways and lifts."""
 
+import functools
 import math
 from typing import NamedTuple
 
@@ -210,10 +211,8 @@ class ShiftedCurve(NamedTuple):
             _linearise_all(self, contexts, actions, features)
             before = shift.copy()
             targets = rows.rewards + features[:, _CURVE + 1 :: 2] @ shift
-            sweeps = int(step == 1)
-            evidence = fit_afresh(
-                fit, features, targets, rows.weights, None, prior, targets, sweeps
-            )
+            data = features, targets, rows.weights, None
+            evidence = fit_afresh(fit, *data, prior, targets, int(step == 1), step < steps - 1)
             shift[:] = before if blind and not step else 0.7 * shift + 0.3 * before
         return evidence
 
@@ -221,21 +220,23 @@ class ShiftedCurve(NamedTuple):
         """Return smooth curves, and shifts of a few tenths of the interval."""
         from scipy.linalg import block_diag
 
-        def smooth(knots: int, size: float) -> Floats:
-            bends = np.diff(np.eye(knots), 2, axis=0)
-            precision: Floats = (bends.T @ bends * knots * 0.4 + 0.01 * np.eye(knots)) / size
-            return precision
-
         pairs = np.kron(self.basis.precision_matrix(), np.diag([1.0, 20.0]))
         paired = (2 + 2 * self.basis.groups()[:, None] + [0, 1]).ravel()
         groups = np.concatenate([np.repeat([0, 1], [_KNOTS, _TILT]), paired], dtype=np.int64)
         least = np.array([1.0, 1e-3, 1.0, 1e-3, 1e-2, 0.3, 1e-2, 1.0])
-        linked = block_diag(smooth(_KNOTS, 10.0), smooth(_TILT, 0.01), pairs)
+        linked = block_diag(_smooth(_KNOTS, 10.0), _smooth(_TILT, 0.01), pairs)
         return Prior(linked, np.zeros(0), groups, least, 1e4)
 
 
 predicts.add(ShiftedCurve)
 refits.add(ShiftedCurve)
+
+
+@functools.cache
+def _smooth(knots: int, size: float) -> Floats:
+    bends = np.diff(np.eye(knots), 2, axis=0)
+    precision: Floats = (bends.T @ bends * knots * 0.4 + 0.01 * np.eye(knots)) / size
+    return precision
 
 
 def _follow_best_rounds(contexts: Floats, actions: Floats, rewards: Floats) -> Floats:

@@ -74,17 +74,16 @@ class CellMenu(NamedTuple):
         """Tile the cube afresh, most finely where the points lie. Runs in Python."""
         dimension = len(self.corner)
         even = len(points) / 2  # As many again, spread evenly, so that no region stays coarse.
-        heap = [(0.0, 0, np.full(dimension, 0.5), np.ones(dimension), points)]
+        heap = [(0.0, 0, [0.5] * dimension, [1.0] * dimension, points)]
         for serial in range(1, len(self.volumes)):
             _, _, centre, widths, inside = heapq.heappop(heap)
-            axis = int(widths.argmax())
-            widths = widths.copy()
+            axis, widths = widths.index(max(widths)), widths.copy()
             widths[axis] /= 2
             upper = inside[:, axis] >= centre[axis]
             for side, members in ((0, inside[~upper]), (1, inside[upper])):
                 middle = centre.copy()
                 middle[axis] += (side - 0.5) * widths[axis]
-                need = (len(members) + (even + 1) * widths.prod()) * widths.max()
+                need = (len(members) + (even + 1) * math.prod(widths)) * max(widths)
                 heapq.heappush(heap, (-need, 2 * serial + side, middle, widths, members))
         self.centres[:] = [cell[2] for cell in heap]
         self.widths[:] = [cell[3] for cell in heap]

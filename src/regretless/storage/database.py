@@ -36,6 +36,13 @@ _PAGES_TO_FLUSH, _MOST_PAGES = 750, 50_000
 _WAIT = f"PRAGMA busy_timeout = {1000 * connections.PATIENCE}"
 
 
+def _inode(name: str) -> int | None:
+    try:
+        return os.stat(name).st_ino
+    except FileNotFoundError:
+        return None
+
+
 def _remove(path: Path) -> None:
     with contextlib.suppress(OSError):
         path.unlink()
@@ -50,7 +57,8 @@ class Database:
 
     def __init__(self, path: PathLike, writable: bool, durable: bool = False) -> None:
         self.path, self.writable, self._durable = Path(path).resolve(), writable, durable
-        self._name = str(self.path)
+        self._name, self._index = str(self.path), f"{self.path}-shm"
+        self._index_inode: int | None = None
         self._cursor: sqlite3.Cursor | None = None
         self._inode = self._pages = 0
         self._synced: bool | None = None
@@ -94,7 +102,8 @@ class Database:
             self._in_turn(lambda: connections.bring_up_to_date(connection, self.path))
         connections.version_of(connection, self.path)  # By now there is a journal.
         self._journal = self._resources.enter_context(FileIO(f"{self._name}-wal", "r+"))
-        share_like(self.path, self._journal.name, f"{self._name}-shm")
+        share_like(self.path, self._journal.name, self._index)
+        self._index_inode = _inode(self._index)
         return connection
 
     def _start_journal(self, connection: sqlite3.Connection) -> None:
@@ -106,14 +115,12 @@ class Database:
         for end in ("wal", "shm"):
             _remove(Path(f"{self._name}-{end}"))
 
-    def _has_journal(self) -> bool:
-        return self._journal is None or os.fstat(self._journal.fileno()).st_nlink > 0
-
     def _has_file(self) -> bool:
-        try:
-            return os.stat(self._name).st_ino == self._inode
-        except FileNotFoundError:
-            return False
+        return _inode(self._name) == self._inode
+
+    def _has_journal(self) -> bool:
+        # Its index stands for it, since a look at the journal itself slows the next sync.
+        return _inode(self._index) == self._index_inode
 
     def check_file(self) -> None:
         """Raise `Rewritten` if this file has been replaced."""
@@ -265,7 +272,7 @@ class Database:
 
     def close(self) -> None:
         """Close the files, which also drops their locks."""
-        if self._journal is not None and not self._has_journal() and self._has_file():
+        if self._journal and not os.fstat(self._journal.fileno()).st_nlink and self._has_file():
             # Its file has been replaced, and closing would copy these pages over the new one.
             self._journal.truncate(0)
         self._cursor, self._journal, self._locks = None, None, ()

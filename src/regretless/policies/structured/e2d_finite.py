@@ -8,7 +8,7 @@ from regretless.models.finite import Posterior
 from regretless.models.independent import ArmMeans, start_means
 from regretless.numerics.game import Game, growing_gamma, start_game
 from regretless.numerics.hooks import reports, rescues
-from regretless.numerics.jit import kernels
+from regretless.numerics.jit import kernels, subroutine
 from regretless.numerics.state import Scalars, Scratch, Unsaved, zeros
 from regretless.numerics.vectors import add_scaled, copy, dot, draw, fill, highest, larger, multiply
 from regretless.policies.policy import PENDING, modelled
@@ -43,6 +43,12 @@ class _Account(Scalars):
     spent: float = 0.0
     dec_term: float = 0.0
     distrust: float = 0.0
+
+
+@subroutine
+def _fall_back(fallback: GapWeighting[ArmMeans], turn: Turn, out: Floats) -> None:
+    """It is rarely needed, and would slow the usual path if it were inlined there."""
+    fallback.spread(turn, out)
 
 
 @kernels
@@ -104,7 +110,7 @@ class FiniteE2D(NamedTuple):
                 return False
         share = self.share()
         if self.v.distrust > 0.0:
-            self.fallback.spread(turn, out)
+            _fall_back(self.fallback, turn, out)
             multiply(out, share)
         else:
             fill(out, 0.0)
