@@ -3,9 +3,11 @@
 import contextlib
 import errno
 import functools
+import math
 import os
 import sqlite3
 import sys
+import time
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from io import FileIO, IOBase
@@ -33,6 +35,8 @@ Found = list[tuple[Any, ...]]
 # SQLite empties its journal within the commit that fills it, which stalls that call. So a thread
 # does it sooner, and SQLite's own limit is left for processes too brief to start one.
 _PAGES_TO_FLUSH, _MOST_PAGES = 750, 50_000
+# A writer that fills it this quickly leaves no pause.
+_BUSY_SECONDS = 0.25
 _WAIT = f"PRAGMA busy_timeout = {1000 * connections.PATIENCE}"
 
 
@@ -61,6 +65,7 @@ class Database:
         self._index_inode: int | None = None
         self._cursor: sqlite3.Cursor | None = None
         self._inode = self._pages = 0
+        self._flushed = 0.0
         self._synced: bool | None = None
         self._journal: FileIO | None = None
         self._locks: tuple[IOBase, ...] = ()
@@ -192,28 +197,32 @@ class Database:
         """Take note that the journal has grown by about so much."""
         self._pages += pages
         if self._pages >= _PAGES_TO_FLUSH and not background.is_running(self):
-            self._pages, twin = 0, Database(self.path, True, self._durable)
+            twin, now = Database(self.path, True, self._durable), time.monotonic()
+            most = 0 if now - self._flushed < _BUSY_SECONDS else _MOST_PAGES // 2
+            self._pages, self._flushed = 0, now
 
             def flush() -> None:
                 with contextlib.closing(twin):
-                    twin.flush()
+                    twin.flush(most)
 
             background.start(flush, self)
 
-    def flush(self) -> None:
+    def flush(self, most: float = math.inf) -> None:
         """Copy the journal to the main file, so that the next writer starts it afresh.
 
-        That takes a pass with no writer at work, so earlier ones leave it little to do.
+        That takes a pass with no writer at work. Above `most` pages, they are made to wait for one.
         """
         checkpoint, before = "PRAGMA wal_checkpoint(PASSIVE)", 0
-        for _ in range(4):
+        for _ in range(3):
             ((busy, pages, copied),) = self.read(checkpoint)
             if busy or copied < pages:  # Another is doing this, or a reader still needs the pages.
                 return
-            if pages - before <= _PAGES_TO_FLUSH // 2:
-                break
+            if pages > most and pages - before <= _PAGES_TO_FLUSH // 2:
+                self._in_turn(lambda: self.read(checkpoint))
+                return
+            if pages <= before:
+                return
             before = pages
-        self._in_turn(lambda: self.read(checkpoint))
 
     def attempt(self, statement: str, values: Sequence[object]) -> bool:
         """Commit one statement. Return False if a constraint refuses it, or the file has moved."""
