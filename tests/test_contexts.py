@@ -1,6 +1,7 @@
 """Contexts as users have them, and the regressions behind them."""
 
 import math
+import threading
 
 import numpy as np
 import pandas as pd
@@ -326,11 +327,38 @@ def test_any_stream_of_contexts_keeps_probabilities_valid(rounds):
     assert agent.copy().probabilities(context) == agent.probabilities(context)
 
 
+def test_a_batch_regressor_refits_off_the_calling_thread_and_takes_effect_on_time():
+    release, fits = threading.Event(), []
+
+    class Mean:
+        def fit(self, inputs, rewards):
+            if len(rewards) == 64:
+                assert release.wait(30)
+            fits.append(len(rewards))
+            self.value = len(rewards)
+            return self
+
+        def predict(self, inputs):
+            return [self.value] * len(inputs)
+
+    agent, found = rl.Agent(rl.EpsilonGreedy(Mean()), 1), {}
+    for count in range(1, 73):
+        agent.learn(agent.decide([count]), count % 2)
+        if count == 71:  # The calls since the 64th have not waited for its refit.
+            release.set()
+        found[count] = agent.estimates([0])[0]
+    assert (found[71], found[72]) == (32, 64)
+    fits.clear()
+    assert agent.copy().estimates([0]) == {0: 64}
+    assert fits == [64]
+
+
 def test_a_failing_regressor_neither_blocks_nor_double_counts(tmp_path):
     agent = rl.Agent(rl.SquareCB(PoissonRegressor()), 1, store=tmp_path / "a.db", durable=False)
+    agent.learn_many(agent.decide_many([[t] for t in range(80)]), [1] * 20 + [-1] * 60)
     with pytest.warns(UserWarning, match="last fit stands"):
-        agent.learn_many(agent.decide_many([[t] for t in range(70)]), [1] * 20 + [-1] * 50)
-    assert agent.diagnostics() == {"decisions": 70, "rewards": 70}
+        assert agent.estimates([3]) == {0: pytest.approx(1, abs=0.01)}
+    assert agent.diagnostics() == {"decisions": 80, "rewards": 80}
     with pytest.raises(ValueError, match="alpha=1.0, not 5"):
         rl.Agent(rl.SquareCB(PoissonRegressor(alpha=5)), 1, store=tmp_path / "a.db")
 

@@ -13,7 +13,7 @@ from regretless.live.runner import Runner
 from regretless.models.refits import RefitJob
 from regretless.policies.policy import Policy
 from regretless.spaces.space import Task
-from regretless.storage.event_log import Shelf
+from regretless.storage.event_log import RefitShelf
 
 
 class Round(NamedTuple):
@@ -93,7 +93,7 @@ class Handover:
 def refit_once(
     job: RefitJob,
     runner: Runner,
-    shelf: Shelf,
+    shelf: RefitShelf,
     position: int,
     rewards: int,
     afterwards: contextlib.ExitStack,

@@ -25,7 +25,7 @@ from regretless.models.refits import RefitJob
 from regretless.numerics.hooks import rescue
 from regretless.policies.policy import State
 from regretless.spaces.arms import as_name
-from regretless.storage.event_log import Shelf
+from regretless.storage.event_log import RefitShelf
 from regretless.storage.records import CHANGE, Decision, Entry, Event, ticket_header
 
 
@@ -42,7 +42,7 @@ class Learner:
         self.receipts: list[Content] = []
         self.handover: Handover | None = None
         #: Where refits are shared with other processes, and who waits for this learner's threads.
-        self.shelf: Callable[[], Shelf] | None = None
+        self.shelf: Callable[[], RefitShelf | None] = lambda: None
         self.owner = object()
         #: Whether it runs on a thread that must not hold up the others.
         self.aside = False
@@ -160,7 +160,7 @@ class Learner:
     def _refitter(self, job: RefitJob) -> Callable[[contextlib.ExitStack], Runner]:
         old = self.chooser.runner
         spare, due = self._spare, (self.position, self.rewards)
-        shelf = self.shelf and self.shelf()
+        shelf = self.shelf()
 
         def refitted(afterwards: contextlib.ExitStack) -> Runner:
             runner = (

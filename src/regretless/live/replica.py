@@ -137,7 +137,7 @@ class Replica:
         return None
 
     def _take(self, learner: Learner, origin: Origin) -> None:
-        learner.shelf = self.log.shelf if self.log.shared else None
+        learner.shelf = self.log.refit_shelf
         learner.owner, learner.aside = self._owner, self.aside
         self._loaded_at, self._snapshot_seen = origin.head, self.log.snapshot_position()
         self.learner, self._debt, self.loads = learner, 0.0, self.loads + 1

@@ -1,19 +1,20 @@
 """A user's own scikit-learn or River regressor as a model class."""
 
-import copy
+import collections
 import math
 import warnings
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from regretless.base import limits
+from regretless.base import background, limits
 from regretless.base.arrays import Floats, Ints
 from regretless.base.settings import Checked
 from regretless.features.basis import Basis, start_basis
 from regretless.models.model import Counts, OffersEstimates, Request, gives_errors, predicts
-from regretless.numerics.hooks import adopts, exports, rearranges
+from regretless.models.refits import LONGEST_LAG
+from regretless.models.training import Fit, Round, Training, learns_stepwise
+from regretless.numerics.hooks import adopts, carry_over, exports, rearranges
 from regretless.numerics.scale import Scale
 from regretless.numerics.state import Unsaved
 from regretless.spaces.arms import Vectors
@@ -23,8 +24,8 @@ from regretless.spaces.space import Task, Turn
 
 # After this many rounds the features' scales are final.
 _SCALED_BY = 1024
-# Some regressors refuse to fit fewer rows than this, which is no fault.
-_FEW_ROWS = 32
+# A refit's lag, as a share of the rounds. It is long, since nothing says how slow the refit is.
+_LAG = 1 / 8
 
 
 def is_regressor(candidate: object) -> bool:
@@ -38,9 +39,11 @@ class Regressor(OffersEstimates):
 
     Each plain arm gets a copy. Actions with features share one, which sees the context and then
     the action's features. Inputs are standardised. One with `partial_fit` or `learn_one` learns
-    from each reward; any other is refitted whenever its data has doubled. If it fails, its last
-    fit stands, with a warning.
+    from each reward; any other is refitted on another thread whenever its data has doubled. If
+    it fails, its last fit stands, with a warning.
     """
+
+    revision = 2
 
     regressor: Checked[object]
 
@@ -59,88 +62,73 @@ class Regressor(OffersEstimates):
                 np.ptp(table, axis=0), table.std(axis=0), 1
             )
         basis = start_basis(task.features)
-        return OwnRegression(self.regressor, actions, task.scale(), menu, basis, [], {}, {})
+        parts = self.regressor, actions, task.scale(), menu, basis
+        return OwnRegression(*parts, [], {}, {}, collections.deque())
 
 
 class OwnRegression(NamedTuple):
-    """Keeps every round as (context, arm, reward), from which the copies can be rebuilt."""
+    """Keeps every round, from which the copies can be rebuilt.
+
+    A block is an arm, or all actions if they have features. `waiting` holds the refits that have
+    yet to take effect, each with its block and the count of rounds at which it does.
+    """
 
     template: Unsaved[object]
     actions: Unsaved[Floats | None]
     scale: Scale
     menu: Grid
     basis: Unsaved[Basis]
-    rounds: Unsaved[list[tuple[Floats, int, float]]]
-    copies: Unsaved[dict[int, Any]]
-    rows: Unsaved[dict[int, list[int]]]
+    rounds: Unsaved[list[Round]]
+    rows: Unsaved[dict[int, list[Round]]]
+    copies: Unsaved[dict[int, Training]]
+    waiting: Unsaved[collections.deque[tuple[int, int, Training]]]
 
-    def _inputs(self, contexts: Sequence[Floats], arms: list[int] | Ints) -> Floats:
-        basis = self.basis
-        z = basis.expand_all(np.array(contexts).reshape(len(contexts), -1))[
-            :, min(1, len(basis.centre)) :
-        ]
-        if self.actions is None:
-            return z
-        return np.hstack([np.broadcast_to(z, (len(arms), z.shape[1])), self.actions[arms]])
+    def _refit(self, block: int) -> Training:
+        """One that learns stepwise takes effect at once, and so does a block's first."""
+        basis, lag = self.basis, 0
+        if not learns_stepwise(self.template):
+            basis = start_basis(len(basis.centre))
+            carry_over(self.basis, basis)
+            lag = min(int(_LAG * len(self.rounds)), LONGEST_LAG) * (block in self.copies)
+        earlier = [self.copies.get(block), *(job for _, of, job in self.waiting if of == block)]
+        job = Training(Fit(self.template, basis, self.actions), self.rows[block][:], earlier[-1])
+        if lag:
+            self.waiting.append((len(self.rounds) + lag, block, job))
+        else:
+            self.copies[block] = job
+        return job
 
-    def _fresh(self) -> Any:
-        regressor: Any = copy.deepcopy(self.template)
-        if hasattr(regressor, "get_params"):  # Seeded, so that a rebuilt copy is the same.
-            unset = [
-                k
-                for k, v in regressor.get_params().items()
-                if k.endswith("random_state") and v is None
-            ]
-            regressor.set_params(**dict.fromkeys(unset, 0))
-        return regressor
-
-    def _train(self, block: int, rows: list[int], afresh: bool) -> None:
-        contexts, arms, rewards = zip(*(self.rounds[row] for row in rows), strict=True)
-        inputs = self._inputs(contexts, list(arms))
-        regressor = self._fresh() if afresh else self.copies[block]
-        try:
-            if hasattr(regressor, "learn_one"):
-                for x, reward in zip(inputs.tolist(), rewards, strict=True):
-                    regressor.learn_one(dict(enumerate(x)), reward)
-            elif hasattr(regressor, "partial_fit"):
-                regressor.partial_fit(inputs, np.array(rewards))
-            else:
-                regressor.fit(inputs, np.array(rewards)).predict(inputs[:1])
-        except Exception as error:
-            # The reward is part of the record by now, so raising would fail every replay of it.
-            if len(self.rows[block]) >= _FEW_ROWS:
-                warnings.warn(
-                    f"{regressor!r} failed to learn; its last fit stands: {error}", stacklevel=2
-                )
-            return
-        self.copies[block] = regressor
-
-    def _record(self, context: Floats, arm: int, reward: float) -> None:
-        block = arm if self.actions is None else 0
+    def _record(self, round_: Round, replaying: bool) -> None:
+        """A replay leaves refits to be run when needed, so that only the last ones are."""
+        block, stepwise = round_[1] if self.actions is None else 0, learns_stepwise(self.template)
         rows = self.rows.setdefault(block, [])
-        rows.append(len(self.rounds))
-        self.rounds.append((context, arm, reward))
-        count = len(self.rounds)
+        rows.append(round_)
+        self.rounds.append(round_)
+        count, jobs = len(self.rounds), []
         if count <= _SCALED_BY and count & (count - 1) == 0:
-            self.basis.calibrate(np.array([round_[0] for round_ in self.rounds]))
-            for other, members in self.rows.items():
-                self._train(other, members, afresh=True)
-        elif hasattr(self.template, "learn_one") or hasattr(self.template, "partial_fit"):
-            self._train(block, rows[-1:], afresh=block not in self.copies)
-        elif len(rows) & (len(rows) - 1) == 0:
-            self._train(block, rows, afresh=True)
+            self.basis.calibrate(np.array([context for context, _, _ in self.rounds]))
+            jobs = [self._refit(other) for other in self.rows]
+        elif stepwise and block in self.copies and (fit := self.copies[block].result()):
+            if error := fit.learn([round_]):
+                fit.warn(error, len(rows))
+        elif stepwise or len(rows) & (len(rows) - 1) == 0:
+            jobs = [self._refit(block)]
+        if stepwise:  # These share the basis, which is about to move on.
+            for job in jobs:
+                job.result()
+        elif jobs and not replaying:
+            background.start(lambda: list(map(Training.run, jobs)), self.waiting)
+        while self.waiting and self.waiting[0][0] <= count:
+            _, block, self.copies[block] = self.waiting.popleft()
         if count > _SCALED_BY:
-            self.basis.watch(context)
+            self.basis.watch(round_[0])
 
     def estimate(self, turn: Turn) -> Floats:
         scores = np.full(len(self.menu.volumes), self.scale.v.high)
-        inputs = self._inputs([turn.context], np.arange(len(scores)))
-        for block, regressor in self.copies.items():
-            where = slice(block, block + 1) if self.actions is None else slice(None)
-            if hasattr(regressor, "predict_one"):
-                scores[where] = [regressor.predict_one(dict(enumerate(x))) for x in inputs.tolist()]
-            else:
-                scores[where] = np.ravel(regressor.predict(inputs))
+        for block, job in self.copies.items():
+            if fit := job.result():
+                where = slice(block, block + 1) if self.actions is None else slice(None)
+                scores[where] = fit.predict(turn.context, np.arange(len(scores)))
         if not (np.abs(scores) <= limits.MAGNITUDE).all():
             warnings.warn(f"{self.template!r} has diverged; using the mean reward", stacklevel=2)
             scores[~(np.abs(scores) <= limits.MAGNITUDE)] = self.scale.v.average
@@ -159,9 +147,8 @@ class OwnRegression(NamedTuple):
         return Counts()
 
     def update(self, turn: Turn, arm: int, reward: float) -> bool:
-        self._record(
-            turn.context.copy(), int(self.menu.entry(turn, arm)), self.scale.observe(reward)
-        )
+        entry = int(self.menu.entry(turn, arm))
+        self._record((turn.context.copy(), entry, self.scale.observe(reward)), replaying=False)
         return False
 
     def export(self) -> Floats:
@@ -171,9 +158,10 @@ class OwnRegression(NamedTuple):
         self.rounds.clear()
         self.rows.clear()
         self.copies.clear()
+        self.waiting.clear()
         for arm, reward, *context in np.asarray(content, float):
             padding = [math.nan] * (len(self.basis.centre) - len(context))
-            self._record(np.array(context + padding), int(arm), float(reward))
+            self._record((np.array(context + padding), int(arm), float(reward)), replaying=True)
 
     def adopt(self, old: "OwnRegression") -> None:
         if len(old.menu.volumes) == len(self.menu.volumes):

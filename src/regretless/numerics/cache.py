@@ -6,7 +6,6 @@ keyed on the package's sources, and gives each signature a private file with a c
 """
 
 import contextlib
-import functools
 import hashlib
 import os
 import pickle
@@ -23,6 +22,7 @@ from numba.core import caching, compiler, serialize, types
 from numba.core.base import BaseContext
 from numba.core.codegen import Codegen
 
+from regretless.base.files import private_opener
 from regretless.numerics import fingerprint
 
 # Other programs share NUMBA_CACHE_DIR. The second form is that of earlier releases.
@@ -77,7 +77,7 @@ def _write(key: str, payload: bytes) -> None:
         # No draft is needed: a file that is half written fails its checksum.
         path = home / _name(key)
         path.unlink(missing_ok=True)
-        with open(path, "xb", opener=functools.partial(os.open, mode=0o600)) as file:
+        with open(path, "xb", opener=private_opener) as file:
             file.write(_checksum(key, payload) + payload)
 
 

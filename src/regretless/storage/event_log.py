@@ -50,9 +50,15 @@ class Origin(NamedTuple):
 
 
 class Shelf(Protocol):
-    """Snapshots and finished refits. Each shelf may be used on a thread of its own."""
+    """Takes snapshots. Each shelf may be used on a thread of its own."""
 
     def keep_snapshot(self, position: int, pieces: Pieces) -> None: ...
+
+    def close(self) -> None: ...
+
+
+class RefitShelf(Shelf, Protocol):
+    """Also holds finished refits, for a log that several agents share."""
 
     def refit(self, rewards: int) -> bytes | memoryview:
         """Return the refit that fell due after so many rewards, or nothing if none was kept."""
@@ -61,8 +67,6 @@ class Shelf(Protocol):
 
     def lease(self, rewards: int, patience: float) -> AbstractContextManager[object]:
         """Wait up to so many seconds for the turn to do that refit. It ends with its process."""
-
-    def close(self) -> None: ...
 
 
 class EventLog(Protocol):
@@ -124,6 +128,9 @@ class EventLog(Protocol):
         """Return whether it is better to start from `origin` than to replay from here."""
 
     def shelf(self) -> Shelf: ...
+
+    def refit_shelf(self) -> RefitShelf | None:
+        """Return None if there is nobody to share refits with."""
 
     def twin(self) -> "EventLog | None":
         """Return the same log for another thread, if it can be shared."""

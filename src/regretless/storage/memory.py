@@ -5,11 +5,9 @@ in a run of statements whose only call, if any, comes last.
 """
 
 import collections
-import contextlib
 import itertools
 import time
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
 from typing import Self
 
 from regretless.base.packing import Pieces
@@ -134,6 +132,9 @@ class MemoryLog:
     def shelf(self) -> Self:
         return self
 
+    def refit_shelf(self) -> None:
+        return None
+
     def twin(self) -> None:
         return None
 
@@ -144,18 +145,7 @@ class MemoryLog:
     def close(self) -> None:
         """There is nothing to release."""
 
-    # As a shelf, it has nobody to share refits with.
-
     def keep_snapshot(self, position: int, pieces: Pieces) -> None:
         """With no pieces, stop keeping events, which could only pile up."""
         snapshot, events = (position, b"".join(pieces)), list(self.events(position))
         self._snapshot, self._events, self.replays = snapshot, events, bool(pieces)
-
-    def refit(self, rewards: int) -> bytes:
-        return b""
-
-    def keep_refit(self, position: int, rewards: int, pieces: Pieces) -> None:
-        pass
-
-    def lease(self, rewards: int, patience: float) -> AbstractContextManager[object]:
-        return contextlib.nullcontext()

@@ -302,6 +302,8 @@ class SqliteLog:
     def shelf(self) -> SqliteShelf:
         return self._shelf(self.database.twin())
 
+    refit_shelf = shelf
+
     def twin(self) -> "SqliteLog":
         return SqliteLog(self.database.twin(), self._name)
 

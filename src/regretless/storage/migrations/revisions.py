@@ -10,6 +10,11 @@ class LaterRevision(ValueError):
     """Written by a later release, which nothing here can stand in for."""
 
 
+def _unchanged(learner: Content) -> Content:
+    """For a revision that moves its statistics in another way, but keeps their meaning."""
+    return learner
+
+
 def _refits_with_a_lag(learner: Content) -> Content:
     """Revision 2 of the regressions installs refits after a lag. Their statistics mean the same."""
     statistics = learner["statistics"].items()
@@ -21,6 +26,7 @@ def _refits_with_a_lag(learner: Content) -> Content:
 #: learner, and returns the next revision's. Without one, a store relearns from its events.
 UPGRADES: dict[tuple[str, int], Callable[[Content], Content]] = {
     ("Refitted", 1): _refits_with_a_lag,
+    ("Regressor", 1): _unchanged,
 }
 
 
