@@ -6,7 +6,16 @@ import subprocess
 import sys
 from pathlib import Path
 
-SUITES = ("core", "structured", "adversarial", "contextual", "continuous", "durable", "scale")
+SUITES = (
+    "core",
+    "everyday",
+    "structured",
+    "adversarial",
+    "contextual",
+    "continuous",
+    "durable",
+    "scale",
+)
 
 
 def main(data, *wanted):

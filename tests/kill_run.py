@@ -58,7 +58,7 @@ def main(folder, kills):
     lines = [line.split() for line in receipts.read_text().splitlines()]
     assert len({(kind, id) for kind, id, _ in lines}) == len(lines) > kills
     assert all(float(stored[kind][int(id)]) == float(value) for kind, id, value in lines)
-    model = rl.Agent.open(folder / "shared.db").learner.state.model
+    model = rl.Agent.open(folder / "shared.db").learner.chooser.runner.model
     assert model.pulls.sum() == len(stored["learnt"])
     assert model.totals.sum() == sum(stored["learnt"].values())
     print(f"{kills} kills, {len(lines):,} acknowledged calls: none lost or counted twice")

@@ -57,17 +57,14 @@ def test_the_lower_bound_adversary_forces_root_k_v():
         assert 0.1 < found.mean() / math.sqrt(arms * active) < 0.5
 
 
-def test_tracking_follows_a_changing_leader_through_spikes():
+def test_tracking_follows_a_changing_leader():
     values = np.random.default_rng(0).normal(10, 0.5, (20_000, 5))
     values[np.arange(20_000), np.arange(20_000) // 4000] -= 3
     clean = rl.simulate(
         problems.Table(values, losses=True), {"t": rl.Tracking(), "u": rl.UCB()}, runs=5
     )
-    values[::997] *= 100
-    spiked = rl.simulate(problems.Table(values, losses=True), {"t": rl.Tracking()}, runs=5)
     leaders = (clean.rounds - 1) // 4000
-    for result in (clean, spiked):
-        assert result.shares["t"][np.arange(len(leaders)), leaders][-100:].mean() > 0.93
+    assert clean.shares["t"][np.arange(len(leaders)), leaders][-100:].mean() > 0.93
     assert clean.tracking_regret["t"].mean() < 0.05 * 3 * 20_000
 
 

@@ -113,7 +113,7 @@ def test_thompson_reports_no_stand_in():
 
 def test_importance_weights_use_the_probability_at_the_decision():
     agent = rl.Agent(rl.Exp3(learning_rate=0.1), 2, seed=0, losses=True, reward_range=(0, 1))
-    early = agent.decide(allowed=[0])
+    early = next(decision for decision in agent.decide_many(20) if decision.action == 0)
     for _ in range(20):
         decision = agent.decide()
         agent.learn(decision, 1 - decision.action)

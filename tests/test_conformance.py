@@ -125,8 +125,18 @@ def test_probabilities_are_those_of_the_next_decision(case):
 
 
 @each_case(finite)
-@pytest.mark.parametrize("floor", [0.0, 0.1])
-def test_draws_match_their_probabilities(case, floor):
+def test_draws_match_their_probabilities(case):
+    check_draws(case, 0.0)
+
+
+# One floor serves every policy, so a few show each of its paths: with a rescue, with a probability
+# that is costly to know, and with one that is used to learn.
+@each_case(lambda case: case.name in ("E2D-finite", "thompson", "exp3"))
+def test_draws_match_their_probabilities_under_a_floor(case):
+    check_draws(case, 0.1)
+
+
+def check_draws(case, floor):
     agent, draws = case.agent(floor=floor), 3000
     play(agent, case, 12)
     expected, counts = np.zeros(4), np.zeros(4)
@@ -145,6 +155,14 @@ def test_the_better_of_an_allowed_pair_wins_in_either_order(case):
     play(agent, case, 300)
     for allowed in ([0, 2], [2, 0]):
         assert np.mean([agent.decide(None, allowed).action == 2 for _ in range(200)]) > 0.8
+
+
+@each_case(lambda case: plain(case) and case.learns)
+def test_rounds_that_left_no_choice_still_teach(case):
+    agent, rng = case.agent(), np.random.default_rng(0)
+    for arm in rng.integers(4, size=1200).tolist():
+        agent.learn(agent.decide(allowed=[arm]), case.reward(arm, None, rng))
+    assert agent.probabilities()[2] > 0.8
 
 
 @each_case(plain)

@@ -19,7 +19,7 @@ SOURCE = Path(__file__).parent.parent / "src" / "regretless"
 SLIPS = {
     "policies/structured/thompson.py": ("self.model.sample(", "self.model.smaple("),
     "numerics/scale.py": ("v.count += 1.0", "v.cuont += 1.0"),
-    "policies/adversarial/tracking.py": ("v.rounds += 1.0", 'v.rounds += "x"'),
+    "policies/guard.py": ("v.rounds += 1.0", 'v.rounds += "x"'),
     "models/lipschitz.py": ("def upper(", "def uper("),
     "policies/mirror/descent.py": ("def rearrange(", "def rearange("),
     "policies/index.py": ("menu.serve(", "menu.sevre("),
@@ -30,6 +30,8 @@ def test_slips_fail_mypy(tmp_path, monkeypatch):
     api = pytest.importorskip("mypy.api")
     shutil.copytree(SOURCE, tmp_path / "src" / "regretless")
     shutil.copy(SOURCE.parent.parent / "pyproject.toml", tmp_path)
+    if (cache := SOURCE.parent.parent / ".mypy_cache").exists():  # Saves reading the libraries.
+        shutil.copytree(cache, tmp_path / cache.name)
     monkeypatch.chdir(tmp_path)
     for name, (right, wrong) in SLIPS.items():
         file = Path("src/regretless", name)

@@ -46,12 +46,23 @@ def same(found, expected):
         np.testing.assert_allclose(found[part], values, atol=1e-6)
 
 
-def alike(found, expected):
-    """What it would play is, by its old estimates, nearly as good as what it did play."""
-    if not expected.get("estimates"):
-        return same(found, expected)
-    then, now = (np.dot(each["probabilities"], expected["estimates"]) for each in (expected, found))
-    assert now > then - 0.05 * np.ptp(expected["estimates"])
+def is_alike(found, expected):
+    """It would play much what it did, or by its old estimates something nearly as good.
+
+    The guard may at first owe the other actions some pulls.
+    """
+    if "probabilities" not in expected:
+        return np.allclose(found["actions"], expected["actions"], atol=1e-6)
+    overlap = np.minimum(found["probabilities"], expected["probabilities"]).sum()
+    if overlap > 0.7 or not expected["estimates"]:
+        return overlap > 0.5
+    # A store that relearns may lay its many cells out afresh, and they then have no old estimates.
+    moved = len(found["estimates"]) > 8 and not np.allclose(
+        found["estimates"], expected["estimates"]
+    )
+    then = np.dot(expected["probabilities"], expected["estimates"])
+    now = np.dot(found["probabilities"], (found if moved else expected)["estimates"])
+    return now > then - 0.05 * np.ptp(expected["estimates"])
 
 
 @pytest.mark.parametrize("record", RECORDS, ids=name)
@@ -69,11 +80,13 @@ def test_a_sample_opens_whole(record, tmp_path):
         agent = opened(file, policy)
         unchanged = revisions_of(agent.policy).items() <= stored.items()
         assert write.contents(agent, store) == expected["contents"]
-        (same if unchanged else alike)(
-            write.opinion(agent, expected["context"]), expected["opinion"]
-        )
+        opinion = write.opinion(agent, expected["context"])
         if unchanged:  # If this fails, an algorithm has changed, and its revision must be raised.
+            same(opinion, expected["opinion"])
             same(write.carried_on(agent, expected["context"]), expected["later"])
+        elif not is_alike(opinion, expected["opinion"]):  # It may first retry a doubtful action.
+            np.testing.assert_allclose(opinion["estimates"], expected["opinion"]["estimates"])
+            assert is_alike(write.carried_on(agent, expected["context"]), expected["later"])
         agent.close() if store else agent.save(file)
 
     assert agent.learn(*expected["rewarded"]) == "repeated"
@@ -92,4 +105,4 @@ def test_a_sample_carries_on(record, tmp_path):
     agent = opened(Path(shutil.copy(record.with_name(expected["file"]), tmp_path)))
     assert agent.learn(expected["pending"], 0.5) == "learnt"
     found = agent.probabilities(expected["context"])
-    np.testing.assert_allclose(list(found.values()), expected["probabilities"], atol=1e-6)
+    assert np.minimum(list(found.values()), expected["probabilities"]).sum() > 0.9

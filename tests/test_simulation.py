@@ -192,3 +192,76 @@ def test_ctrl_c_stops_an_endless_simulation():
         assert b"KeyboardInterrupt" in process.communicate(timeout=60)[1]
     finally:
         process.kill()
+
+
+@pytest.mark.parametrize("policy", [rl.Exp3(), rl.SquareCB(rl.Linear())], ids=["exp3", "refits"])
+def test_floors_allowed_sets_and_uneven_delays_play_as_in_an_agent(policy):
+    rng, rounds, delays = np.random.default_rng(0), 1500, {0.0: 90, 1.0: 0, 3.0: 40}
+    values = rng.choice([0.0, 1.0, 2.0, 3.0], (rounds, 3), p=[0.8, 0.1, 0.05, 0.05])
+    allowed = (rng.random((rounds, 3)) < 0.7) | [True, False, False]
+    options = {"floor": 0.05, "default_reward": 0}
+    agent, due, earned = rl.Agent(policy, 3, seed=4, timeout=1e6, **options), {}, []
+    for t, (row, mask) in enumerate(zip(values, allowed, strict=True)):
+        decision = agent.decide(allowed=mask)
+        earned.append(row[decision.action])
+        wait = round(np.interp(earned[-1], list(delays), list(delays.values())))
+        due.setdefault(t + wait, []).append((decision, earned[-1]))
+        for arrival in due.pop(t, ()):
+            agent.learn(*arrival)
+    table = rl.problems.Table(values)
+    result = rl.simulate(
+        table, {"p": policy}, runs=3, seed=4, delay=delays, allowed=allowed, **options
+    )
+    assert result.mean_reward["p"][0] == pytest.approx(np.mean(earned))
+    best = np.where(allowed, values, 0).max(axis=1)
+    assert result.regret["p"][0] == pytest.approx(best.sum() - sum(earned))
+
+
+def test_allowed_chances_are_kept_to():
+    result = rl.simulate(
+        rl.problems.Bernoulli([0, 0, 1]), rl.Uniform(), 40_000, 1, allowed=[1, 0, 0.5]
+    )
+    assert result.mean_reward["Uniform"][0] == pytest.approx(0.25, abs=4 * 0.5 / 200)
+    assert result.regret["Uniform"][0] == pytest.approx(10_000, abs=4 * 100)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"floor": 0.6}, "too high"),
+        ({"floor": -0.1}, "between 0 and 1"),
+        ({"allowed": [1, 1, 1]}, "each of the 2 actions"),
+        ({"allowed": [[1, 0], [0, 0]]}, "not 0"),
+        ({"delay": {0: -1}}, "delay"),
+        ({"delay": {}}, "delay"),
+        ({"default_reward": 2}, "outside"),
+    ],
+)
+def test_bad_options_are_refused(options, message):
+    with pytest.raises(ValueError, match=message):
+        rl.simulate(rl.problems.Bernoulli([0.2, 0.8]), rl.Uniform(), 10, **options)
+
+
+EVERYDAY = [
+    rl.problems.Clicks(),
+    rl.problems.Clicks(tide=0.7, switches=2),
+    rl.problems.Revenue(),
+    rl.problems.Lottery(),
+    rl.problems.Servers(timeouts=True),
+    rl.problems.Servers(outages=5, tide=50, drift=20),
+    rl.problems.Eligibility(),
+]
+
+
+@pytest.mark.xdist_group("everyday")
+@pytest.mark.parametrize("problem", EVERYDAY, ids=repr)
+def test_everyday_problems_pay_their_means_and_auto_learns_them(problem):
+    world, rounds = problem.instances(10**9)(np.random.default_rng(0)).world, 4000
+    for arm in range(problem.arms):
+        keys = np.random.default_rng(arm).integers(2**64, size=rounds, dtype=np.uint64).tolist()
+        paid = np.array([world.pull(arm, None, key)[0] for key in keys])
+        error = math.sqrt((paid.var() + world.spike**2 * world.risks[arm]) / rounds)
+        assert abs(paid.mean() - world.table.pull(arm, None, 0)[0]) <= 4.5 * error + 1e-9
+    result = rl.simulate(problem, {"auto": rl.Auto(), "even": rl.Uniform()}, runs=12)
+    assert result.tracking_regret["auto"].mean() < 0.4 * result.tracking_regret["even"].mean()
+    assert len(set(result.tracking_regret["even"])) == 12

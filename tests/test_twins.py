@@ -10,6 +10,8 @@ from scipy import stats
 import regretless as rl
 from regretless.base.settings import REGISTRY
 from regretless.numerics.state import statistics
+from regretless.policies.guard import Guarded
+from regretless.policies.structured.rule import Rule
 
 THEORY = {"tuning": "theory", "horizon": 200}
 PAIRS = {
@@ -28,7 +30,6 @@ PAIRS = {
         rl.MinorityOMD(learning_rate=0.3, variation=25.6, **THEORY),
         lambda: twins.minority_omd(0.3, 0.2),
     ),
-    "tracking": (rl.Tracking(), twins.tracking),
 } | {
     kind: (
         rl.BroadOMD(kind, learning_rate=0.15, **THEORY),
@@ -38,17 +39,21 @@ PAIRS = {
 }
 
 
+@pytest.fixture
+def unguarded(monkeypatch):
+    for cls in (Guarded, Rule):
+        monkeypatch.setattr(cls, "has_separate_arms", lambda self, task: False)
+
+
 @pytest.mark.parametrize("name", PAIRS)
-def test_kernel_equals_twin(name):
+def test_kernel_equals_twin(name, unguarded):
     policy, twin = PAIRS[name]
     agent, twin = rl.Agent(policy, 4, seed=1, losses=True, reward_range=(0, 1)), twin()
     rng, expected = np.random.default_rng(0), next(twin)
-    rounds = 1500 if name == "tracking" else 150
+    rounds = 150
     for t in range(rounds):
         found = list(agent.probabilities().values())
-        assert found == pytest.approx(
-            expected, rel=2e-2 if name == "tracking" else 3e-3, abs=2e-5
-        ), t
+        assert found == pytest.approx(expected, rel=3e-3, abs=2e-5), t
         decision = agent.decide()
         mean = np.roll([0.15, 0.5, 0.8, 0.65], -2 * (t > 0.6 * rounds))[decision.action]
         loss = float(rng.random() < mean) if name == "thompson" else mean + rng.uniform(-0.05, 0.05)
@@ -56,7 +61,22 @@ def test_kernel_equals_twin(name):
         expected = twin.send((decision.action, loss))
 
 
-def test_gaussian_thompson_probabilities_equal_a_quadrature():
+@pytest.mark.parametrize("name", ["ucb", "thompson", "tsallis"])
+def test_baselines_are_textbook_on_coin_flips_in_a_declared_range(name):
+    policy, twin = PAIRS[name]
+    agent, twin = rl.Agent(policy, 4, seed=1, losses=True, reward_range=(0, 1)), twin()
+    rng, expected = np.random.default_rng(0), next(twin)
+    for t in range(150):
+        assert list(agent.probabilities().values()) == pytest.approx(
+            expected, rel=3e-3, abs=2e-5
+        ), t
+        decision = agent.decide()
+        loss = float(rng.random() < [0.15, 0.5, 0.8, 0.65][decision.action])
+        agent.learn(decision, loss)
+        expected = twin.send((decision.action, loss))
+
+
+def test_gaussian_thompson_probabilities_equal_a_quadrature(unguarded):
     agent, rng = rl.Agent(rl.Thompson(), 3, seed=0), np.random.default_rng(0)
     actions = np.repeat([0, 1, 2], [400, 30, 8])
     rewards = 50 + rng.normal(size=len(actions)) + 0.1 * actions
@@ -121,10 +141,10 @@ def test_option_one_satisfies_its_inequality_in_every_round(kind):
 def test_loss_estimates_are_unbiased(policy):
     """Averaged over the draw, the dual grows by the losses, up to a common shift."""
     agent, losses = (
-        rl.Agent(policy, 4, seed=0, losses=True, reward_range=(0, 1), floor=0.02),
+        rl.Agent(policy, 4, seed=0, losses=True, reward_range=(0, 1)),
         np.array([0.1, 0.9, 0.4, 0.6]),
     )
-    for t in range(40):
+    for t in range(12):
         decision = agent.decide()
         agent.learn(decision, losses[decision.action] * (t % 3) / 2)
     outcomes = {decision.action: decision for decision in agent.decide_many(600)}

@@ -57,6 +57,8 @@ def cases():
     table = rl.FiniteClass([np.roll([MEANS[arm] for arm in ARMS], shift) for shift in range(4)])
     plain = "Adaptive DiscountedUCB Exp3 KLUCB MinorityOMD RecencyOMD Tracking TsallisINF Uniform"
     found = {name.lower(): (getattr(rl, name)(), ARMS, False) for name in plain.split()}
+    if hasattr(rl, "Auto"):
+        found["auto"] = rl.Auto(), ARMS, False
     for kind in ("variance", "best-path", "total-path", "small-loss"):
         found[f"broad-{kind}"] = rl.BroadOMD(kind), ARMS, False
     m = rl.mirror

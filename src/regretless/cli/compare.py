@@ -36,6 +36,7 @@ def compare(
     reward_range: Range = None,
     delay: Annotated[int, Option(help="Rounds by which each reward is late.")] = 0,
     batch: Annotated[int, Option(help="Hand over rewards only every so many rounds.")] = 1,
+    floor: Annotated[float, Option(help="The least probability of each action.")] = 0.0,
     workers: Workers = None,
     plot: Plot = None,
     report: Report = None,
@@ -93,6 +94,7 @@ def compare(
         reward_range=reward_range,
         delay=delay,
         batch=batch,
+        floor=floor,
     )
     options.show(
         as_json, lambda: result.to_dict() | {"actions": result.actions[:10_000]}, result.summary
@@ -118,12 +120,7 @@ def demo(plot: Plot = Path("regretless-demo.png"), as_json: Json = False) -> Non
     rng = np.random.default_rng(3)
     latencies = rng.uniform(40, 90, 6) * rng.lognormal(0, 0.35, (30, 6))
     servers = rl.problems.Table(latencies, losses=True, hold=500, noise=0.1)
-    drifting = {
-        "tracking": rl.Tracking(),
-        "adaptive": rl.Adaptive(),
-        "ucb": rl.UCB(),
-        "exp3": rl.Exp3(),
-    }
+    drifting = {"auto": rl.Auto(), "thompson": rl.Thompson(), "exp3": rl.Exp3()}
     code = rl.problems.CheatingCode(128)
     structured = {
         "e2d": rl.E2D(code.models),

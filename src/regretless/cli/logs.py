@@ -93,6 +93,9 @@ def inspect(
         )
         mean = "mean loss" if found["losses"] else "mean reward"
         notes = [f"Policy: {found['policy']}", "The chance now is for a decision with no context."]
+        notes += [
+            "In the means, an open decision counts as the default reward, if there is one."
+        ] * (found["open"] > 0)
         notes += [f"{len(rows) - _MOST_ROWS:,} rarer actions are not shown."] * (
             len(rows) > _MOST_ROWS
         )

@@ -35,7 +35,7 @@ class Agent:
     """Makes decisions with a policy, and learns from their rewards whenever those arrive.
 
     Args:
-        policy: Such as `rl.Adaptive()`.
+        policy: Such as `rl.Auto()`.
         actions: A list of names, a count, a dict from names to features, or an action space.
         seed: Fixes every random choice. None draws fresh entropy.
         reward_range: (low, high), if known. A reward outside it is refused.
@@ -185,9 +185,9 @@ class Agent:
         def predictions(learner: Learner) -> dict[object, float] | None:
             chooser = learner.chooser
             chooser.pose(chooser.encoder.snapshot(context), None)
-            if not learner.rewards or chooser.runner.model is None:
+            if chooser.runner.model is None:
                 return None
-            return chooser.labelled(chooser.task.sign * chooser.runner.estimate(), False)
+            return chooser.labelled(chooser.task.sign * chooser.runner.estimate() + 0.0, False)
 
         return self._ledger.read(predictions)
 

@@ -1,16 +1,13 @@
 """From a context and an allowed set to a decision. Nothing here changes what has been learnt."""
 
 import dataclasses
-import math
 import zlib
-
-import numpy as np
+from collections.abc import Sequence
 
 from regretless.base.arrays import Floats
 from regretless.features.encoder import Context, Encoder
 from regretless.live.runner import Runner
 from regretless.live.setup import Setup
-from regretless.numerics import random
 from regretless.spaces.arms import Finite
 from regretless.spaces.cells import CellMenu
 from regretless.storage.records import Decision, Entry
@@ -25,17 +22,20 @@ class Chooser:
 
     def __init__(self, setup: Setup, runner: Runner, encoder: Encoder) -> None:
         policy, task, space = runner.policy, runner.task, runner.task.space
-        setup.check_floor(space)
         self.setup, self.runner, self.encoder, self.space = setup, runner, encoder, space
         self.policy, self.task, self.measure = policy, task, policy.measure(task)
+        self.amends = policy.amends(task)
         self.reads = setup.policy.reads_contexts(task)
         self.arms = space.arms if isinstance(space, Finite) else None
         #: The context that the runner holds, if it needs no new column. It saves encoding it twice.
         self.loaded = NOTHING if task.features else None
         self._names = space.actions if isinstance(space, Finite) else None
         self._bytes = runner.context.data
-        self._floor, self._size, self._features = setup.floor, space.size, task.features
-        self._covers = bool(self._floor) or policy.covers(task)
+        self._size, self._features = space.size, task.features
+        self._exact = bool(task.floor)
+        # The allowed set that the runner holds.
+        self._posed: object = None
+        self._covers = bool(task.floor) or policy.covers(task)
         self._wider: Runner | None = None
         #: Whether the form of contexts is known, or does not matter.
         self.settled = bool(encoder.width) or not self.reads
@@ -87,9 +87,20 @@ class Chooser:
         if not isinstance(space, Finite):
             raise ValueError(f"allowed applies to a list of actions, not to {type(space).__name__}")
         arms = space.select(allowed)
+        names = tuple(map(space.actions.__getitem__, arms))
+        self._mark(arms, names)
+        return names
+
+    def recall_allowed(self, names: Sequence[object]) -> None:
+        """Load an earlier decision's allowed set, of which some actions may be gone."""
+        if names is not self._posed and self.arms is not None:
+            self._mark([self.arms[name] for name in names if name in self.arms], names)
+
+    def _mark(self, arms: list[int], names: object) -> None:
+        self._posed = None
         self.runner.allowed[:] = False
         self.runner.allowed[arms] = True
-        return tuple(map(space.actions.__getitem__, arms))
+        self._posed = names
 
     def decide(
         self, number: int, context: Context, allowed: object, exact: bool, salt: int
@@ -108,14 +119,16 @@ class Chooser:
         arm, probability, id = (runner.choose or runner.bind_choose())(number, restricted, salt)
         if arm < 0:
             arm, probability, id = self._after_rescue(number, restricted, salt)
-        if self._floor or (exact and probability != probability):
-            arm, probability = self._exactly(number, arm, probability, restricted, choices)
+        if probability != probability and (exact or self._exact):
+            probability = float(runner.spread(number, restricted)[arm])
+            if isinstance(runner.menu, CellMenu):
+                probability = runner.menu.density(arm, probability)
         decision = Decision(
             id,
             self.space.action(arm, runner.point) if self._names is None else self._names[arm],
             probability if probability == probability else None,
             self.measure,
-            self._covers or probability * choices == 1.0,
+            self._covers or abs(probability * choices - 1.0) < 1e-12,
             names,
         )
         return Entry(
@@ -132,31 +145,11 @@ class Chooser:
         self.runner.rescued(attempt)
         return choices[-1]
 
-    def _exactly(
-        self, number: int, arm: int, probability: float, restricted: bool, choices: int
-    ) -> tuple[int, float]:
-        """Apply the floor, and work out a probability that the policy left open."""
-        runner, share = self.runner, self._floor * choices
-        if share and (u := random.uniform(random.split(runner.keys[random.FLOOR], number))) < share:
-            place = min(int(u / self._floor), choices - 1)
-            arm = int(np.flatnonzero(runner.allowed)[place]) if restricted else place
-            probability = math.nan
-        if probability != probability:
-            probability = float(runner.spread(number, restricted)[arm])
-            if isinstance(runner.menu, CellMenu):
-                probability = runner.menu.density(arm, probability)
-        return arm, self._floor + (1.0 - share) * probability
-
     def chances(self, number: int, restricted: bool) -> Floats:
         """Return the chance of each entry of the menu, after `pose`."""
         if self.runner.menu is None and not self._size:
             raise TypeError(f"{self.policy} has no list of actions to give chances for")
-        weights = self.runner.spread(number, restricted)
-        if not self._floor:
-            return weights.copy()
-        allowed = self.runner.allowed | (not restricted)
-        mixed: Floats = allowed * self._floor + (1.0 - self._floor * allowed.sum()) * weights
-        return mixed
+        return self.runner.spread(number, restricted).copy()
 
     def labelled(self, values: Floats, restricted: bool) -> dict[object, float]:
         """Return a value for each entry of the menu, keyed as users know the entries."""

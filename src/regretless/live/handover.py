@@ -22,6 +22,7 @@ class Round(NamedTuple):
     arguments: tuple[int, int, float, float]
     context: Floats
     ticket: Floats
+    lesson: Floats
 
 
 class Move(NamedTuple):
@@ -85,6 +86,7 @@ class Handover:
                 self._successor, self._done = moved, self._done + 1
                 continue
             runner.context[:], runner.ticket[:] = step.context, step.ticket
+            runner.lesson[1:] = step.lesson[1:]  # A model that refits does not read allowed sets.
             learn, (number, arm, probability, reward) = runner.bind_learn(aside), step.arguments
             self._done += 1  # No interrupt can come between this and the kernel.
             learn(number, arm, probability, reward)

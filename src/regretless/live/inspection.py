@@ -39,11 +39,14 @@ def inspect_store(path: PathLike, frame: pl.DataFrame) -> dict[str, Any]:
             .replace_strict(names)
         )
     status = pl.col("status")
+    reward = pl.col("reward")
+    if about.get("default_reward") is not None:  # Or the good news would be all that counts.
+        reward = reward.fill_null(about["default_reward"])
     groups = frame.group_by(action).agg(
         chosen=pl.len(),
         rewarded=(status == "rewarded").sum(),
         open=(status == "open").sum(),
-        mean=pl.col("reward").mean(),
+        mean=reward.mean(),
     )
     rows = {
         row["action"]: row

@@ -8,7 +8,8 @@ only call comes last. `position` is thus always true, and `attend` finishes what
 import contextlib
 import math
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,15 +19,35 @@ from regretless.features.encoder import Context, Encoder
 from regretless.live import reshaping
 from regretless.live.chooser import Chooser
 from regretless.live.handover import Handover, Round, refit_once
-from regretless.live.reshaping import Reshaped
+from regretless.live.reshaping import Bench, Reshaped
 from regretless.live.runner import Runner
 from regretless.live.setup import Setup
 from regretless.models.refits import RefitJob
+from regretless.numerics.arrivals import Arrivals
 from regretless.numerics.hooks import rescue
-from regretless.policies.policy import State
+from regretless.policies.state import State
 from regretless.spaces.arms import as_name
 from regretless.storage.event_log import RefitShelf
 from regretless.storage.records import CHANGE, Decision, Entry, Event, ticket_header
+
+
+class Presuming(NamedTuple):
+    """Open decisions below the number `reached` are presumed. `amended` counts corrections.
+
+    `next` runs ahead of `reached` while an event is being applied.
+    """
+
+    arrivals: Arrivals = Arrivals()
+    reached: int = 0
+    next: int = 0
+    amended: int = 0
+
+
+class _Step(NamedTuple):
+    """A lesson for an agent with a default reward: what holds after it, and if it is presumed."""
+
+    after: Presuming
+    presumed: bool
 
 
 class Learner:
@@ -34,19 +55,25 @@ class Learner:
 
     def __init__(self, chooser: Chooser) -> None:
         self.chooser = chooser
-        #: The events applied, the rewards learnt, and the rows taken from old logs.
-        self.position = self.rewards = self.imported = 0
+        #: The events applied, the calls of the policy's `learn`, and the rows from old logs.
+        self.position = self.lessons = self.imported = 0
         #: The last of those counts as it was before the event that is being applied.
         self.imported_before = 0
         #: A receipt for each of those logs.
         self.receipts: list[Content] = []
+        self.bench: Bench = {}
+        self.presuming = Presuming()
+        #: The open decisions that have been learnt as the default, each with its place in line.
+        self.presumed: dict[int, int] = {}
+        #: Gives the decisions between two numbers that the write of an event left open.
+        self.still_open: Callable[[int, int, int], list[Entry]] = lambda *_: []
         self.handover: Handover | None = None
         #: Where refits are shared with other processes, and who waits for this learner's threads.
         self.shelf: Callable[[], RefitShelf | None] = lambda: None
         self.owner = object()
         #: Whether it runs on a thread that must not hold up the others.
         self.aside = False
-        self._sign = chooser.task.sign
+        self._sign, self._default = chooser.task.sign, chooser.setup.default_reward
         self._spare: Runner | None = None
 
     @classmethod
@@ -59,6 +86,10 @@ class Learner:
     @property
     def state(self) -> State:
         return self.chooser.runner.state
+
+    @property
+    def rewards(self) -> int:
+        return self.lessons - self.presuming.amended - len(self.presumed)
 
     def apply(self, event: Event, reshaped: Reshaped | None = None) -> None:
         """`reshaped` is the event's change of actions, if that has just been worked out."""
@@ -73,22 +104,49 @@ class Learner:
             self.receipts, self.imported_before = self.receipts + change["receipts"], self.imported
             self.position += 1
         else:
-            self._become(reshaped or reshaping.with_actions(self.chooser, change), 1)
+            self._become(reshaped or reshaping.with_actions(self.chooser, change, self.bench), 1)
             self.attend()
 
     def skip(self) -> None:
         """Pass over an event that cannot be applied."""
         self.position, self.imported_before = self.position + 1, self.imported
 
-    def learn(self, entry: Entry, value: float) -> None:
+    def _close(self, entry: Entry, value: float, default: float) -> None:
+        """Presume the default for the decisions that this one has overtaken, and learn from it."""
+        arrivals, reached, first, amended = self.presuming
+        number, chooser = entry.number, self.chooser
+        stop = arrivals.reach(reached, number, default) if chooser.amends else reached
+        for other in self.still_open(first, stop, self.position + 1) if stop > first else ():
+            self.learn(other, default, _Step(self.presuming._replace(next=other.number + 1), True))
+        reached = stop + (number == stop)
+        step = _Step(
+            Presuming(arrivals.after(number, value, default), reached, reached, amended), False
+        )
+        if number not in self.presumed or value != default:
+            self.learn(entry, value, step)
+        else:
+            self._pass(number, step)
+
+    def _pass(self, number: int, step: _Step | None) -> None:
+        """Move on from a decision that has nothing to teach."""
+        if step is not None:
+            self.presuming = step.after
+            if number in self.presumed:
+                del self.presumed[number]
+        if number < 0:
+            self.imported += 1
+        elif step is None or not step.presumed:
+            self.position += 1
+
+    def learn(self, entry: Entry, value: float, step: _Step | None = None) -> None:
         """Learn from a reward or a loss, in the user's units."""
         chooser, decision, number = self.chooser, entry.decision, entry.number
+        if self._default is not None and step is None and number >= 0:
+            self._close(entry, value, self._default)
+            return
         arm = 0 if chooser.arms is None else chooser.arms.get(decision.action, -1)
         if arm < 0:  # The action has been removed since.
-            self.position, self.imported = (
-                self.position + (number >= 0),
-                self.imported + (number < 0),
-            )
+            self._pass(number, step)
             return
         if (
             entry.context is not chooser.loaded
@@ -101,49 +159,77 @@ class Learner:
             runner.read_ticket(entry.ticket)
         learn = runner.learn or runner.bind_learn(self.aside)
         probability, reward = decision.probability or math.nan, self._sign * value
+        if decision.allowed is not None:
+            chooser.recall_allowed(decision.allowed)
+            runner.lesson[0] = True
+        if step is not None:
+            step = self._as_correction(number, step)
         if handover is not None:
-            arguments = number, arm, probability, reward
-            handover.backlog += [Round(arguments, runner.context.copy(), runner.ticket.copy())]
+            given = runner.context.copy(), runner.ticket.copy(), runner.lesson.copy()
+            handover.backlog += [Round((number, arm, probability, reward), *given)]
+        if step is not None:
+            self.presuming = step.after
+            if step.presumed:
+                self.presumed[number] = self.lessons - step.after.amended
+            elif number in self.presumed:
+                del self.presumed[number]
         if number < 0:
             self.imported += 1
-        else:
+        elif step is None or not step.presumed:
             self.position += 1
-        self.rewards += 1
+        self.lessons += 1
         runner.torn = runner.in_python
         due = learn(number, arm, probability, reward)
         runner.torn = False
         if due or handover is not None:
             self.attend()
 
-    def learn_row(self, action: object, probability: float, context: Context, value: float) -> None:
+    def _as_correction(self, number: int, step: _Step) -> _Step:
+        """Tell the runner if this lesson replaces a presumed one."""
+        if number not in self.presumed or self._default is None:
+            return step
+        after, place = step.after, self.presumed[number]
+        if self.chooser.amends:
+            age = self.lessons - after.amended - place
+            self.chooser.runner.lesson[1:] = age, self._sign * self._default
+        return _Step(after._replace(amended=after.amended + 1), False)
+
+    def learn_row(
+        self,
+        action: object,
+        probability: float,
+        context: Context,
+        value: float,
+        allowed: Sequence[object] | None = None,
+    ) -> None:
         """Learn from a decision that another policy made."""
         space, ticket = self.chooser.space, b""
         if space.dimension:
             point = np.asarray(space.locate(action)[1], float)
             ticket = ticket_header({"point": len(point)}) + point.tobytes()
-        self.learn(
-            Entry(Decision(0, action, probability), -2 - self.imported, context, ticket), value
-        )
+        names = None if allowed is None else tuple(map(as_name, allowed))
+        decision = Decision(0, action, probability, allowed=names)
+        self.learn(Entry(decision, -2 - self.imported, context, ticket), value)
 
     def _admit(self, context: Context) -> Chooser:
-        if reshaped := reshaping.with_columns(self.chooser, context, self.rewards):
+        if reshaped := reshaping.with_columns(self.chooser, context, self.lessons):
             self._become(reshaped, 0)
             self.chooser.load(context)
         return self.chooser
 
     def _become(self, reshaped: Reshaped, events: int) -> None:
-        chooser, move, afresh = reshaped
+        chooser, move, afresh, bench = reshaped
         if afresh:
             self.handover = None
         elif self.handover is not None and move is not None:
             self.handover.backlog += [move]
-        self.chooser = chooser
+        self.chooser, self.bench = chooser, self.bench if bench is None else bench
         self.position += events
 
     def attend(self) -> None:
         """Do what the last step left for Python: install a refit, start one, or rescue a solver."""
         if self.handover is not None:
-            if self.rewards < self.handover.install:
+            if self.lessons < self.handover.install:
                 self.handover.keep_up(self.aside)
                 return
             self._install()
@@ -153,13 +239,13 @@ class Learner:
         if model is None or not model.refit_seconds():
             return
         job = RefitJob(self.state, model)
-        handover = Handover(self.rewards + job.lag, self._refitter(job))
+        handover = Handover(self.lessons + job.lag, self._refitter(job))
         self.handover, self._spare = handover, None
         background.start(handover.prepare, self.owner)
 
     def _refitter(self, job: RefitJob) -> Callable[[contextlib.ExitStack], Runner]:
         old = self.chooser.runner
-        spare, due = self._spare, (self.position, self.rewards)
+        spare, due = self._spare, (self.position, self.lessons)
         shelf = self.shelf()
 
         def refitted(afterwards: contextlib.ExitStack) -> Runner:

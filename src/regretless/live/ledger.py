@@ -301,7 +301,7 @@ class Ledger:
 
     def change_actions(self, change: Content) -> None:
         def work() -> bool | None:
-            reshaped = reshaping.with_actions(self.learner.chooser, change)
+            reshaped = reshaping.with_actions(self.learner.chooser, change, self.learner.bench)
             return self._commit([Event(CHANGE, change=change)], reshaped) or None
 
         self._run(work)

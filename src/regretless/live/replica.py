@@ -45,7 +45,7 @@ class Replica:
         self._failures: collections.Counter[int] = collections.Counter()
         self._owner = object()
         if learner is not None:
-            self.learner, learner.owner = learner, self._owner
+            self.learner, learner.owner, learner.still_open = learner, self._owner, log.still_open
             if learner.chooser.runner.in_python:  # It may be torn, and then must be rebuilt.
                 self._snapshot()
 
@@ -137,7 +137,7 @@ class Replica:
         return None
 
     def _take(self, learner: Learner, origin: Origin) -> None:
-        learner.shelf = self.log.refit_shelf
+        learner.shelf, learner.still_open = self.log.refit_shelf, self.log.still_open
         learner.owner, learner.aside = self._owner, self.aside
         self._loaded_at, self._snapshot_seen = origin.head, self.log.snapshot_position()
         self.learner, self._debt, self.loads = learner, 0.0, self.loads + 1

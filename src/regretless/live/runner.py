@@ -1,7 +1,7 @@
 """Single calls into a policy's kernels, at the least cost from Python."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,15 +14,16 @@ from regretless.numerics.jit import kernel, kernels, quick_entry
 from regretless.numerics.pin import Pinned, unpin
 from regretless.numerics.random import split, u64
 from regretless.numerics.state import buffers, parts, zeros
-from regretless.numerics.vectors import copy
-from regretless.policies.policy import Policy, State, modelled
+from regretless.numerics.vectors import copy, fill
+from regretless.policies.policy import Policy
+from regretless.policies.state import State, modelled
 from regretless.spaces.cells import CellMenu
 from regretless.spaces.route_menu import RouteMenu
-from regretless.spaces.space import Task, Turn
+from regretless.spaces.space import Task, Turn, plain_turn
 from regretless.storage.ids import make_id
 from regretless.storage.records import ticket_fields, ticket_header
 
-#: The keys of an agent's random streams, by purpose. All its runners share them.
+#: The key of an agent's draws. All its runners share it.
 Keys = NDArray[np.uint64]
 Choose = Callable[[int, bool, int], tuple[int, float, int]]
 Learn = Callable[[int, int, float, float], bool]
@@ -39,11 +40,12 @@ class _Buffers(NamedTuple):
     point: Floats
     notes: Floats
     weights: Floats
+    lesson: Floats
 
 
 @kernel
 def _turn(b: _Buffers, number: int, restricted: bool) -> Turn:
-    return Turn(split(b.keys[0], number), b.context, b.allowed, restricted, b.point, b.notes)
+    return plain_turn(split(b.keys[0], number), b.context, b.allowed, restricted, b.point, b.notes)
 
 
 @quick_entry
@@ -63,19 +65,24 @@ def _spread(address: _Buffers, number: int, restricted: bool) -> bool:
 @quick_entry
 def _learn(address: _Buffers, number: int, arm: int, probability: float, reward: float) -> bool:
     b = unpin(address)
-    return b.state.learn(_turn(b, number, False), arm, probability, reward)
+    restricted, age, replaces = b.lesson[0] != 0.0, int(b.lesson[1]), b.lesson[2]
+    fill(b.lesson, 0.0)
+    key = split(b.keys[0], number)
+    turn = Turn(key, b.context, b.allowed, restricted, b.point, b.notes, age, replaces, number)
+    return b.state.learn(turn, arm, probability, reward)
 
 
 @quick_entry
 def _estimate(address: _Buffers) -> None:
     b = unpin(address)
-    copy(b.weights, b.state.model.estimate(_turn(b, 0, False)))  # type: ignore[attr-defined]
+    copy(b.weights, b.state.estimate(_turn(b, 0, False)))  # type: ignore[attr-defined]
 
 
 class Runner:
     """A started policy with the buffers that its kernels read and write.
 
     Fill `context` and `allowed` before choosing; `ticket` then holds the point and the notes.
+    `lesson` gives the next reward alone its turn's `restricted`, `age` and `replaces`.
     Each kernel is compiled when first needed. A compiled one cannot be interrupted, but a state
     in plain Python is `torn` if its `learn` did not return.
     """
@@ -84,7 +91,7 @@ class Runner:
         self, policy: Policy, task: Task, keys: Keys, like: "Runner | None" = None
     ) -> None:
         """`like` is a runner of the same policy and task, if there is one."""
-        self.policy, self.task, self.keys, self.state = policy, task, keys, policy.start(task)
+        self.policy, self.task, self.keys, self.state = policy, task, keys, policy.begin(task)
         menus = (part for part in parts(self.state) if isinstance(part, CellMenu | RouteMenu))
         self.menu = next(menus, None)
         dimension = task.space.dimension
@@ -96,14 +103,17 @@ class Runner:
         self.ticket_bytes = self.ticket.view(np.uint8).data
         self.point = self.ticket[:dimension]
         self.weights: Floats = zeros(len(self.menu.volumes) if self.menu else task.space.size)
+        self.lesson: Floats = zeros(3)
         shared = self.context, self.allowed, self.point, self.ticket[dimension:], self.weights
+        self._buffers = _Buffers(self.state, keys, *shared, self.lesson)
         pinned = None if like is None else like._pinned
-        self._pinned: Pinned = Pinned(_Buffers(self.state, keys, *shared), self.state, pinned)
+        self._pinned: Pinned = Pinned(self._buffers, self.state, pinned)
         self.in_python, self.torn = not self._pinned.compiled, False
         self.is_small = sum(array.nbytes for array in buffers(self.state)) <= _SMALL_BYTES
         self.refitted = next(iter(refits.within(self.state)), None)
-        rule = modelled.of(self.state)
-        self.model: Predicts | None = None if rule is None else predicts.of(rule.model)
+        rules = modelled.within(self.state)
+        self.model: Predicts | None = predicts.of(rules[-1].model) if rules else None
+        self._pinned_model: Pinned | None = None
         #: What `bind_choose` has returned.
         self.choose: Choose | None = None
         self._spread: Callable[[int, bool], bool] | None = None
@@ -149,9 +159,20 @@ class Runner:
         return self.weights
 
     def estimate(self) -> Floats:
-        """Return each entry's reward as the `model` predicts it."""
-        self._pinned.bind(_estimate)()
-        return self.weights
+        """Return each entry's reward as the `model` predicts it, within any declared range.
+
+        An arm that the model knows nothing of is taken to be like the others.
+        """
+        assert self.model is not None
+        if self._pinned_model is None:
+            buffers = self._buffers._replace(state=cast(State, self.model))
+            self._pinned_model = Pinned(buffers, self.model)
+        self._pinned_model.bind(_estimate)()
+        values, scale = self.weights, self.model.scale
+        untried = values == scale.beyond()
+        usual = scale.v.average if scale.v.count else (scale.v.low + scale.v.high) / 2
+        values[untried] = usual if untried.all() else values[~untried].mean()
+        return values.clip(*self.task.bounds or (-np.inf, np.inf))
 
     def read_ticket(self, ticket: bytes) -> None:
         """Take a ticket's fields by name. Any that it lacks are NaN."""
@@ -164,7 +185,9 @@ class Runner:
             for name, length in self._fields.items()
         )
 
-    def moved(self, fresh: "Runner", kept: Ints | None) -> "Runner":
+    def moved(
+        self, fresh: "Runner", kept: Ints | None, record: dict[str, Floats] | None = None
+    ) -> "Runner":
         """Give what this one has learnt to a fresh runner, with more features or other arms."""
-        carry_over(self.state, fresh.state, kept)
+        carry_over(self.state, fresh.state, kept, record)
         return fresh

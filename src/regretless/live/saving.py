@@ -22,10 +22,11 @@ from regretless.features.encoder import Encoder
 from regretless.live import statistics
 from regretless.live.chooser import Chooser
 from regretless.live.handover import Handover
-from regretless.live.learner import Learner
+from regretless.live.learner import Learner, Presuming
 from regretless.live.runner import Runner
 from regretless.live.setup import Setup
 from regretless.models.regressor import is_regressor
+from regretless.numerics.arrivals import Arrivals
 from regretless.policies.own import as_policy
 from regretless.policies.policy import Policy
 from regretless.spaces.arms import as_name
@@ -126,10 +127,13 @@ def export_learner(learner: Learner) -> Content:
         "columns": chooser.encoder.columns,
         "length": chooser.encoder.length,
         "position": learner.position,
-        "rewards": learner.rewards,
+        "rewards": learner.lessons,
         "imported": learner.imported,
         "receipts": learner.receipts,
         "successor": waiting,
+        "bench": list(learner.bench.items()),
+        "presuming": [np.array(learner.presuming.arrivals), *learner.presuming[1:]],
+        "presumed": np.array(list(learner.presumed.items()), np.int64),
     }
 
 
@@ -151,9 +155,13 @@ def import_learner(data: Content, setup: Setup, supplied: object) -> Learner:
         raise ValueError("it has more columns than features")
     statistics.restore(runner.state, data)
     learner = Learner(Chooser(setup, runner, encoder))
-    learner.position, learner.rewards = int(data["position"]), int(data["rewards"])
+    learner.position, learner.lessons = int(data["position"]), int(data["rewards"])
     learner.imported = learner.imported_before = int(data["imported"])
     learner.receipts = list(data["receipts"])
+    learner.bench = {as_name(name): dict(record) for name, record in data["bench"]}
+    arrivals, *counts = data["presuming"]
+    learner.presuming = Presuming(Arrivals(*map(float, arrivals)), *map(int, counts))
+    learner.presumed = dict(data["presumed"].reshape(-1, 2).tolist())
     if data["successor"] is not None:
         successor = Runner(policy, task, runner.keys)
         statistics.restore(successor.state, data["successor"])

@@ -48,21 +48,11 @@ class Setup(Settings):
                 )
 
     def task(self) -> Task:
-        return Task(self.actions, 0, self.reward_range, self.losses)
+        return Task(self.actions, 0, self.reward_range, self.losses, self.floor)
 
     def keys(self) -> NDArray[np.uint64]:
-        """Return the keys of the agent's random streams, by purpose."""
-        purposes = range(random.FLOOR + 1)
-        return np.array([random.stream(self.key, 0, purpose) for purpose in purposes], np.uint64)
-
-    def check_floor(self, space: Space) -> None:
-        if self.floor and not space.size:
-            raise ValueError(f"a floor needs a list of actions, not {type(space).__name__}")
-        if self.floor * space.size > 1 + 1e-12:
-            raise ValueError(
-                f"a floor of {self.floor} is too high for {space.size} actions; "
-                f"it can be at most {1 / space.size:.4g}"
-            )
+        """Return the key of the agent's draws, in an array that a fork can overwrite."""
+        return np.array([random.stream(self.key, 0, random.POLICY)], np.uint64)
 
     def differences(self, stored: "Setup", actions: Space) -> list[str]:
         """Return how these settings differ from a store's, whose actions are now `actions`."""

@@ -30,12 +30,19 @@ def export(state: object, without: Iterable[Array] = ()) -> Content:
 
 
 def restore(state: object, content: Content, without: Iterable[Array] = ()) -> None:
-    """Invert `export`, refusing whatever does not fit the state exactly."""
-    arrays = _named(state, without)
-    if strays := arrays.keys() ^ content["statistics"].keys():
+    """Invert `export`, refusing whatever does not fit the state exactly.
+
+    An upgrade may name prefixes as `fresh`. Any statistic under them may be missing or spare.
+    """
+    fresh, arrays = tuple(content.get("fresh", ())), _named(state, without)
+    given = {
+        n: s for n, s in content["statistics"].items() if n in arrays or not n.startswith(fresh)
+    }
+    arrays = {name: a for name, a in arrays.items() if name in given or not name.startswith(fresh)}
+    if strays := arrays.keys() ^ given.keys():
         raise ValueError(f"its statistics do not fit its settings: {', '.join(sorted(strays))}")
     for name, array in arrays.items():
-        shape, saved = content["statistics"][name]
+        shape, saved = given[name]
         fits = saved.size <= array.size if shape is None else tuple(shape) == array.shape
         if saved.dtype != array.dtype or not fits:
             raise ValueError(f"its {name} does not fit its settings")

@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import itertools
+from typing import Any
 
 import numpy as np
 
@@ -90,7 +91,13 @@ def _changes(log: Log, learner: Learner, learnt: Bools) -> list[Content]:
     contexts = chooser.encoder.snapshots(log.each_context())
     columns = actions, probabilities.tolist(), contexts, values.tolist()
     every = list(zip(*columns, strict=True))
-    rows = list(itertools.compress(every, used))
+    rows: list[tuple[Any, ...]] = list(itertools.compress(every, used))
+    if log.allowed is not None:
+        sets = (list(itertools.compress(log.actions, mask)) for mask in log.allowed[used])
+        rows = [
+            (*row, None if len(s) == len(log.actions) else s)
+            for row, s in zip(rows, sets, strict=True)
+        ]
     changes: list[Content] = [
         {"rows": rows[start : start + _CHUNK], "receipts": []}
         for start in range(0, len(rows), _CHUNK)

@@ -27,7 +27,7 @@ class Prior(NamedTuple):
     """A precision matrix: the square `linked` for the first weights, then the diagonal `apart`.
 
     It has no links between its `groups` of weights. Each group's variance is scaled by a learnt
-    strength, between `least` and `most`.
+    strength, between `least` and `most`, and by its `trust`, which evidence can make up for.
     """
 
     linked: Floats
@@ -35,6 +35,7 @@ class Prior(NamedTuple):
     groups: Ints
     least: Floats
     most: float = 1e6
+    trust: Floats | float = 1.0
 
 
 @dataclass
@@ -235,7 +236,7 @@ def fit_afresh(
         noise = 1.0 if fit.logistic else fit.sigma**2 or left(explained) / rounds
         signal = np.bincount(prior.groups, energy, groups) / noise
         ratio = (signal + 2) / (np.bincount(prior.groups, freedom, groups) + 2)
-        fit.strengths[:] = np.clip(fit.strengths * ratio, prior.least, prior.most)
+        fit.strengths[:] = np.clip(fit.strengths * ratio, prior.least, prior.most / prior.trust)
     precision, explained, volume = _at_strengths(prior, fit), 0.0, 0.0
     if weights_only:
         for solved in _solve(data, precision, 0):
@@ -270,5 +271,5 @@ def _at_strengths(prior: Prior, fit: Fit) -> _Precision:
     if fit.ridge:  # Without bumps that is the textbook's penalty.
         apart = prior.apart if known else np.ones(len(prior.apart))
         return _Precision(fit.ridge * prior.linked, fit.ridge * apart)
-    strengths = fit.strengths[prior.groups]
+    strengths = (fit.strengths * prior.trust)[prior.groups]
     return _Precision(prior.linked / strengths[:known, None], prior.apart / strengths[known:])

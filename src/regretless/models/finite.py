@@ -224,6 +224,10 @@ class Posterior(NamedTuple):
 
     def update(self, turn: Turn, arm: int, reward: float) -> bool:
         v, errors, means = self.v, self.errors, self.transposed[self.menu.entry(turn, arm)]
+        if turn.age:
+            self.scale.retract(turn.replaces)
+            for model in range(len(errors)):
+                errors[model] = max(errors[model] - (means[model] - turn.replaces) ** 2, 0.0)
         self.scale.observe(reward)
         for model in range(len(errors)):
             errors[model] += (means[model] - reward) ** 2

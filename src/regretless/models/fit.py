@@ -12,10 +12,11 @@ from regretless.numerics.jit import kernels
 from regretless.numerics.scale import Scale
 from regretless.numerics.state import Array, PerArm, Scalars, Scratch, full, view, zeros
 from regretless.numerics.vectors import add_scaled, dot, logistic
-from regretless.spaces.space import Task
+from regretless.spaces.space import Task, Turn
 
 #: Keeps a confident mistake from being ignored.
 LEAST_CURVATURE = 0.005
+_NO_INFORMATION = 1e150
 
 
 @dataclass(frozen=True)
@@ -103,18 +104,22 @@ class Fit(NamedTuple):
                 scores[i] = self.v.low + (self.v.high - self.v.low) * logistic(scores[i])
         return scores
 
-    def observe(self, reward: float) -> float:
+    def observe(self, turn: Turn, reward: float) -> float:
         """Record a reward, and return the value to learn from."""
         v = self.v
+        if turn.age:
+            self.scale.retract(turn.replaces)
         reward = self.scale.observe(reward)
         v.low, v.high = min(v.low, reward), max(v.high, reward)
         if self.scale.v.count == 1.0 and v.centred and not self.logistic:
             v.offset = reward
         return reward
 
-    def absorb(self, block: int, x: Floats, prediction: float, reward: float) -> float:
+    def absorb(self, turn: Turn, block: int, x: Floats, prediction: float, reward: float) -> float:
         """Take one online step, leaving its direction in `gain`. Return the reward's variance."""
         v, factor = self.v, self.factor[block]
+        if turn.age:
+            return self.correct(block, x, prediction, turn.replaces, reward)
         if self.forgetting > 0.0:
             inflation = self.inflation(block)
             for j in range(len(x)):
@@ -140,6 +145,18 @@ class Fit(NamedTuple):
             self.log_volume[block] += math.log(spread / noise)
         add_scaled(self.weights[block], step, self.gain)
         return spread
+
+    def correct(self, block: int, x: Floats, prediction: float, old: float, new: float) -> float:
+        """Change a reward that has been learnt. It moves the weights, and adds no information."""
+        v, step = self.v, new - old
+        ridge.absorb(self.factor[block], x, _NO_INFORMATION, self.gain)
+        if self.logistic:  # Damped by the most that the link can bend.
+            step /= (v.high - v.low) * (1.0 + 0.25 * dot(x, self.gain))
+        else:
+            change = step * (new + old - 2.0 * prediction - step * dot(x, self.gain))
+            v.squares = max(v.squares + change, 0.0)
+        add_scaled(self.weights[block], step, self.gain)
+        return _NO_INFORMATION
 
     def learnt(self) -> tuple[Array, ...]:
         """Return the arrays that a refit writes. Runs in Python."""

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regretless.base.arrays import Floats, Ints
+from regretless.base.arrays import Bools, Floats, Ints
 from regretless.numerics.hooks import adopts, rearranges
 from regretless.numerics.jit import kernels
 from regretless.numerics.scale import Scale
-from regretless.numerics.state import Scalars, zeros
+from regretless.numerics.state import PerArm, Scalars, zeros
 from regretless.numerics.vectors import copy
 from regretless.spaces.space import Task, Turn
 
@@ -24,6 +24,9 @@ class Rows(NamedTuple):
 class _Schedule(Scalars):
     rows: int = 0
     due: int = 4
+    past_noise: float = 0.0
+    past_age: int = 0
+    credit: float = 0.0
 
 
 @kernels
@@ -32,12 +35,17 @@ class History(NamedTuple):
 
     The last one comes when the history is full. It is then erased, and learning goes on online.
     A model that forgets drops the older half instead, and keeps refitting.
+
+    `past` sums up the rounds before the first context: each menu entry's pulls, mean and point.
+    The prior lets contexts change 1 / (1 + `v.credit`) of what it otherwise would. The credit runs
+    out by the last refit, so play neither starts afresh nor stays blind to contexts that matter.
     """
 
     contexts: Floats
     points: Floats
     arms: Ints
     rewards: Floats
+    past: PerArm
     v: _Schedule
     growth: float
     half_life: float
@@ -46,8 +54,12 @@ class History(NamedTuple):
         return bool(0 <= self.v.rows < len(self.arms))
 
     def append(self, turn: Turn, arm: int, reward: float) -> bool:
-        """Keep a round, and return whether a refit is due."""
-        if self.is_open():
+        """Keep a round or correct one, and return whether a refit is due."""
+        if turn.age:
+            row = self.v.rows - turn.age
+            if 0 <= row < len(self.arms) and self.arms[row] == arm:
+                self.rewards[row] = reward
+        elif self.is_open():
             row = self.v.rows
             copy(self.contexts[row], turn.context)
             copy(self.points[row], turn.point)
@@ -75,18 +87,43 @@ class History(NamedTuple):
         kept = np.flatnonzero((self.arms[:count] >= 0) & scale.holds(self.rewards[:count]))
         weights = 0.5 ** np.minimum((count - 1 - kept) / self.half_life, 200)
         rows = Rows._make([*(array.take(kept, 0) for array in self.columns()), weights])
+        horizon = min(self.past[:, 0].sum(), len(self.arms))
+        self.v.credit = max((horizon / (count + 1)) ** 2 - 1, 0.0)
         self.postpone()
         return rows
+
+    def remember(self, pulls: Floats, means: Floats, points: Floats, noise: float) -> None:
+        self.past[: len(pulls)], self.v.past_noise = np.c_[pulls, means, points], noise
+
+    def with_past(self, rows: Rows) -> Rows:
+        """Add two rows with no context for each entry, which have its pulls, mean and noise."""
+        arms = np.flatnonzero(self.past[:, 0]).repeat(2)
+        if not len(arms):
+            return rows
+        past, blank = self.past[arms], np.full((len(arms), self.contexts.shape[1]), np.nan)
+        rewards = past[:, 1] + np.resize([1, -1], len(arms)) * self.v.past_noise
+        added = blank, past[:, 2:], arms, rewards, past[:, 0] / 2
+        return Rows._make(np.concatenate(pair) for pair in zip(rows, added, strict=True))
+
+    def size(self) -> int:
+        """Return how many rows a refit would read."""
+        return int(self.v.rows + 2 * np.count_nonzero(self.past[:, 0]))
+
+    def trust(self, contextual: Bools) -> Floats:
+        """Return a factor for each group's prior variance, given which depend on the context."""
+        return np.where(contextual, 1 / (1 + self.v.credit), 1.0)
 
     def postpone(self) -> None:
         count = int(self.v.rows)
         if not self.is_due():
             return
+        self.past[:, 0] *= 0.5 ** ((count - self.v.past_age) / self.half_life)
         if count == len(self.arms):
             left = count // 2 if self.half_life < count else 0
             for array in self.columns():
                 array[:left], array[left:] = array[count - left :], 0
             self.v.rows = left or -1
+        self.v.past_age = self.v.rows
         step = max(4, min((self.growth - 1) * count, max(4 * self.half_life, 1000)))
         due = self.v.rows + step
         self.v.due = int(due) if 1.2 * due < len(self.arms) else len(self.arms)
@@ -108,14 +145,20 @@ adopts.add(History)
 rearranges.add(History)
 
 
-def start_history(task: Task, rows: int, size: int, half_life: float | None) -> History:
-    """`size` is the number of weights in one fit. Larger fits are refitted less often."""
+def start_history(
+    task: Task, rows: int, size: int, half_life: float | None, entries: int = 0
+) -> History:
+    """`size` is the number of weights in one fit. Larger fits are refitted less often.
+
+    `entries` is the length of the menu that the task has without contexts.
+    """
     rows = min(rows, 4096) if task.features + task.space.dimension > 512 else rows
     return History(
         zeros(rows, task.features),
         zeros(rows, task.space.dimension),
         zeros(rows, dtype=np.int64),
         zeros(rows),
+        zeros(entries, 2 + task.space.dimension),
         _Schedule(),
         growth=1.6 if size <= 500 else 4.0,
         half_life=half_life or np.inf,

@@ -113,7 +113,8 @@ class ArmMeans(NamedTuple):
     def errors(self, turn: Turn) -> Floats:
         deviation = self.noise()
         for arm in range(len(self.work)):
-            self.work[arm] = deviation * self.inverse_roots[arm]
+            own = self.doubt[arm] if self.pulls[arm] > 0.0 else 0.0
+            self.work[arm] = larger(deviation * self.inverse_roots[arm], own)
         return self.work
 
     def noise(self) -> float:
@@ -123,8 +124,22 @@ class ArmMeans(NamedTuple):
         return Counts(self.pulls)
 
     def update(self, turn: Turn, arm: int, reward: float) -> bool:
-        self.record(self.menu.entry(turn, arm), self.scale.observe(reward))
+        arm = self.menu.entry(turn, arm)
+        if turn.age:
+            self.retract(arm, turn.replaces)
+        self.record(arm, self.scale.admit(reward))
         return False
+
+    def retract(self, arm: int, reward: float) -> None:
+        """Take a reward back, just before `record` takes another in its place."""
+        if self.pulls[arm] > 0.0:
+            self.scale.retract(reward)
+            before = reward - self.means[arm]
+            self.pulls[arm] -= 1.0
+            self.totals[arm] -= reward
+            self.means[arm] = self.totals[arm] / larger(self.pulls[arm], 1.0)
+            left = self.squares[arm] - before * (reward - self.means[arm])
+            self.squares[arm] = larger(left, 0.0) if self.pulls[arm] > 1.0 else 0.0
 
     def record(self, arm: int, reward: float) -> None:
         before = reward - self.means[arm]
@@ -245,6 +260,9 @@ class ArmPosteriors(NamedTuple):
             else:
                 self.v.binary = 0
         if self.v.binary:
+            if turn.age:
+                presumed = self.successes if turn.replaces == self.high else self.failures
+                presumed[arm] = larger(presumed[arm] - 1.0, 1.0)
             self.successes[arm] += success
             self.failures[arm] += not success
             self.success_steps[arm] = gamma_step(self.successes[arm])

@@ -19,10 +19,12 @@ from regretless.models.correlated import (
 from regretless.models.fit import Fit, Form, start_fit
 from regretless.models.history import History, Rows, start_history
 from regretless.models.model import Counts, Request, gives_errors, predicts
+from regretless.models.record import LATEST, Record, start_record
 from regretless.models.refits import refits
 from regretless.numerics import ridge
 from regretless.numerics.hooks import adopts, rearranges
 from regretless.numerics.jit import entry, kernels
+from regretless.numerics.random import normal, split
 from regretless.numerics.scale import Scale
 from regretless.numerics.state import Fixed, PerArm, Scalars, Scratch, Shared, Unsaved, full, zeros
 from regretless.numerics.vectors import (
@@ -44,7 +46,7 @@ from regretless.spaces.space import Task, Turn
 SHORTLIST_ABOVE = 256
 _CONTEXT_BUMPS = 24
 _DRAWS = 32
-_CELLS_AN_AXIS = 128
+CELLS_AN_AXIS = 128
 
 
 def start_joint(
@@ -60,7 +62,7 @@ def start_joint(
         if len(menu.volumes) != len(table):
             raise ValueError(f"a basis needs a row for each cell of a grid, not {len(table)} rows")
     else:
-        menu = free_menu(space, min(_CELLS_AN_AXIS * space.dimension, 512))
+        menu = free_menu(space, min(CELLS_AN_AXIS * space.dimension, 512))
         table = menu.centres
     action = start_basis(table.shape[1], bumps, raw=raw, constant=form.intercept)
     bumps = _CONTEXT_BUMPS if bumps and task.features else 0
@@ -68,11 +70,13 @@ def start_joint(
     entries, width = len(table), len(action.vector)
     size = width * len(context.vector)
     fit = start_fit(task, request, form, 1, size, 9)
+    plain = request.theory or request.plain or task.features or form.half_life
     model = JointRegression(
         action,
         context,
         fit,
-        start_history(task, 0 if raw else 16_384, size, form.half_life),
+        start_history(task, 0 if raw else 16_384, size, form.half_life, entries),
+        start_record(entries, 0 if task.features else moves * space.dimension),
         variances=zeros(entries),
         shortlist=full(entries, 1.0),
         v=_Bumps(),
@@ -89,6 +93,7 @@ def start_joint(
         thetas=zeros(_DRAWS, size),
         rivals=zeros(_DRAWS if draws else 1, entries),
         moves=moves,
+        local=bool(moves and form.landmarks and not plain),
         shortlists=shortlists,
         shrinks=form.shrinks,
     )
@@ -110,12 +115,16 @@ class JointRegression(NamedTuple):
 
     Without contexts the entries' `variances` are kept up to date. Where the menu `moves`, its
     cells follow the actions played, and a reward is learnt at the exact point.
+
+    Bumps of one width cannot show a much narrower peak. So in a `local` model a cell's `record`
+    may overrule them, and the cells go on following the play after the last refit.
     """
 
     action: Basis
     context: Basis
     fit: Shared[Fit]
     history: History
+    record: Record
     variances: PerArm
     shortlist: PerArm
     v: _Bumps
@@ -132,6 +141,7 @@ class JointRegression(NamedTuple):
     thetas: Scratch
     rivals: Scratch
     moves: bool
+    local: bool
     shortlists: bool
     shrinks: bool
 
@@ -156,6 +166,8 @@ class JointRegression(NamedTuple):
             widths, offset = self.deviations(), self.fit.v.offset
             for arm in range(len(scores)):
                 scores[arm] = offset + (scores[arm] - offset) / (1.0 + widths[arm] ** 2)
+        if self.local:
+            self.record.overrule(scores, self.fit.noise())
         return scores
 
     def deviations(self) -> Floats:
@@ -167,6 +179,9 @@ class JointRegression(NamedTuple):
             self.exact_variances(widths)
         for arm in range(len(widths)):
             widths[arm] = math.sqrt(larger(widths[arm], 0.0))
+        if self.local:
+            for cell in range(len(widths)):
+                widths[cell] = self.record.errors[cell] or widths[cell]
         return widths
 
     def exact_variances(self, out: Floats) -> None:
@@ -231,31 +246,45 @@ class JointRegression(NamedTuple):
         for row in range(count):
             self.fit.to_rewards(self.evaluate(thetas[row], self.rivals[row]))
         rivals: Floats = self.rivals[:count]
+        if self.local:
+            means, noise = self.evaluate(self.fit.weights[0], self.scores), self.fit.noise()
+            self.record.overrule(means, noise)
+            key = split(turn.key, -7)
+            for cell in range(len(means)):
+                error = noise * self.record.errors[cell]
+                for row in range(count if error else 0):
+                    luck = normal(split(split(key, row), cell)) if row or not with_mean else 0.0
+                    rivals[row, cell] = means[cell] + error * luck
         return rivals
 
     def update(self, turn: Turn, arm: int, reward: float) -> bool:
         fit, x = self.fit, self.x
-        reward = fit.observe(reward)
+        reward = fit.observe(turn, reward)
         if not self.history.is_open():
             self.context.watch(turn.context)
+        point = self.slopes[: len(turn.point)]
         if self.moves:
-            point = self.slopes[: len(turn.point)]
             for axis in range(len(point)):
                 point[axis] = self.menu.unit(turn, axis)
             action = self.action.expand(point)
         else:
             arm = self.menu.entry(turn, arm)
             action = self.features[arm]
+        if len(self.context.vector) == 1:
+            self.record.add(turn, self.menu.entry(turn, arm), point, reward)
         context = self.context.expand(turn.context)
         fill(x, 0.0)
         for i in range(len(context)):
             add_scaled(x[i * len(action) :][: len(action)], context[i], action)
-        spread = fit.absorb(0, x, fit.predict(0, x), reward)
+        spread = fit.absorb(turn, 0, x, fit.predict(0, x), reward)
         if len(context) == 1:
             for other in range(len(self.variances)):
                 self.variances[other] -= dot(fit.gain, self.features[other]) ** 2 / spread
-        due = self.history.append(turn, arm, reward)
+        due = self.history.append(turn, arm, reward) or self.cells_are_due()
         return due or (self.shortlists and spanner_is_due(self.spanning, fit))
+
+    def cells_are_due(self) -> bool:
+        return self.local and not self.history.is_open() and self.record.is_due()
 
     # The rest runs in Python.
 
@@ -285,57 +314,70 @@ class JointRegression(NamedTuple):
 
     def refit_seconds(self) -> float:
         searches = len(self.action.landmarks) and len(self.context.vector) == 1
-        needed = seconds(self.fit, self.history.v.rows, 12 if searches else 3)
-        needed += len(self.table) * (2e-5 * self.moves + 1e-9 * len(self.slopes) ** 2)
+        needed = seconds(self.fit, self.history.size(), 12 if searches else 3)
+        layout = len(self.table) * (2e-5 * self.moves + 1e-9 * len(self.slopes) ** 2)
+        layout += 1e-8 * len(self.table) * self.record.latest.size
+        needed = needed + layout if self.history.is_due() else layout * self.cells_are_due()
         spans = self.shortlists and spanner_is_due(self.spanning, self.fit)
-        return self.history.is_due() * needed + spans * spanner_seconds(*self.features.shape)
+        return needed + spans * spanner_seconds(*self.features.shape)
 
     def overwritten(self) -> list[Floats]:
         return []
 
     def postpone(self) -> None:
         self.history.postpone()
+        self.record.postpone()
         postpone_spanner(self.spanning, self.fit)
 
     def refit(self) -> None:
         if self.history.is_due():
             self.fit_rows(self.history.take(self.scale))
+        elif isinstance(self.menu, CellMenu) and self.cells_are_due():
+            self.record.refine(self.menu, self.record.latest[:, 1:])
+            self.refresh()
         if self.shortlists and spanner_is_due(self.spanning, self.fit):
             scores = self.features @ self.fit.weights[0]
             self.shortlist[:] = 0.0
             self.shortlist[spanner(self.features, scores, self.fit)] = 1.0
         self.postpone()
 
-    def fit_rows(self, rows: Rows) -> None:
+    def fit_rows(self, kept: Rows) -> None:
         """Rescale, follow the play with cells and landmarks, and pick the best bump width."""
-        fit, context = self.fit, self.context
+        fit, context, rows = self.fit, self.context, self.history.with_past(kept)
         cells = self.menu if self.moves and isinstance(self.menu, CellMenu) else None
         points = (rows.points - cells.corner) / cells.sides if cells else self.table[rows.arms]
         guesses = rows.rewards
         if fit.logistic:
             guesses = fit.v.offset + self.design(rows, points) @ fit.weights[0]
-        if cells:
-            cells.refine(points[len(points) // 2 :][-2000:])
+        played = points[: len(kept.arms)]
+        # Cells that the past has laid out stay until there is as much to go by.
+        if cells and len(played) >= min(self.history.past[:, 0].sum(), LATEST):
+            self.record.refine(cells, played[len(played) // 2 :][-LATEST:])
         context.calibrate(rows.contexts)
-        if len(context.landmarks):
-            z = context.expand_all(rows.contexts)[:, 1 + context.landmarks.shape[1] :]
-            context.place(z, rows.weights, None, 1.0)
+        if len(context.landmarks) and len(played):
+            z = context.expand_all(kept.contexts)[:, 1 + context.landmarks.shape[1] :]
+            context.place(z, kept.weights, None, 1.0)
+        trust = self.history.trust(np.arange(9) >= 3)
+        # A prior that shrank on scant evidence would stop the exploration to correct it.
+        least = np.array([1.0, 1.0, 3.0, *[0.03] * 6])
+        if self.history.past.any():
+            # Settled play shows only that a context moves the favourite, and it may move the rest.
+            least[[4, 5, 7, 8]] = fit.strengths[[3, 3, 6, 6]]
 
         def attempt(length: float, sweeps: int) -> float:
             self.v.length = length
             if len(self.action.landmarks):
-                self.place(np.vstack([self.table[:: 1 + len(self.table) // 500], points[-500:]]))
+                self.place(np.vstack([self.table[:: 1 + len(self.table) // 500], played[-500:]]))
             groups = (3 * context.groups()[:, None] + self.action.groups()).ravel()
-            # A prior that shrank on scant evidence would stop the exploration to correct it.
-            least = np.array([1.0, 1.0, 3.0, *[0.03] * 6])
-            prior = Prior(*_product(context, self.action), groups, least)
+            prior = Prior(*_product(context, self.action), groups, least, trust=trust)
             features = self.design(rows, points)
             return fit_afresh(
                 fit, features, rows.rewards, rows.weights, None, prior, guesses, sweeps
             )
 
         length = float(self.v.length)
-        if len(self.action.landmarks) and len(points) >= 16 and len(context.vector) == 1:
+        cheap = len(context.vector) == 1 or not len(played)
+        if len(self.action.landmarks) and len(points) >= 16 and cheap:
             before = fit.strengths.copy()
             evidence = {}
             for other in {min(max(length * step, 0.002), 2.0) for step in (0.4, 1.0, 1.8)}:

@@ -31,6 +31,7 @@ class Request:
 
     `theory` asks for the textbook's oracle, and bounds that fail with chance `delta` over the
     `horizon`. `width` multiplies bounds. `shortlist` asks for a few actions that span a long menu.
+    `plain` keeps estimates within the class, as `theory` does, and leaves the oracle as it is.
     """
 
     doubt: Doubt
@@ -39,6 +40,7 @@ class Request:
     width: float = 1.0
     horizon: int | None = None
     shortlist: bool = False
+    plain: bool = False
 
 
 class Counts(NamedTuple):
@@ -127,6 +129,10 @@ class ModelClass(Algorithm):
 
     def reads_contexts(self) -> bool:
         return False
+
+    def amends(self) -> bool:
+        """Return whether `update` can take corrections, as `Turn` describes them."""
+        return True
 
     def estimation_error(self, task: Task, request: Request) -> float:
         """Return the order of the oracle's total squared error, for rewards in [0, 1]."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from regretless.base.arrays import Floats, Ints
-from regretless.features.basis import Basis, start_basis
+from regretless.features.basis import CONSTANT, Basis, start_basis
 from regretless.models.batch import Prior, fit_afresh, seconds
 from regretless.models.fit import Fit, Form, start_fit
 from regretless.models.history import History, start_history
@@ -36,7 +36,7 @@ def start_per_arm(task: Task, request: Request, form: Form) -> "ArmRegressions":
     return ArmRegressions(
         basis,
         fit,
-        start_history(task, rows, size, form.half_life),
+        start_history(task, rows, size, form.half_life, arms),
         pulls=zeros(arms),
         visits=zeros(arms, max(bumps, 1)),
         scale=fit.scale,
@@ -131,8 +131,13 @@ class ArmRegressions(NamedTuple):
     def errors(self, turn: Turn) -> Floats:
         errors: Floats = self.work[winners.ROWS]
         nearby, deviation = self.locate(), self.noise()
+        # Pulls from before the first context count in full for a call without one.
+        z, past, strengths = self.basis.scaled(), self.history.past, self.fit.strengths
+        credit = self.history.v.credit / max(1.0, strengths[1], strengths[2])
+        credit = credit if dot(z, z) else math.inf
         for arm in range(len(errors)):
             visits = dot(nearby, self.visits[arm]) / self.fit.inflation(arm)
+            visits += min(past[arm, 0], credit)
             errors[arm] = deviation / math.sqrt(1.0 + visits)
         return errors
 
@@ -140,15 +145,16 @@ class ArmRegressions(NamedTuple):
         return self.scale.deviation()
 
     def update(self, turn: Turn, arm: int, reward: float) -> bool:
-        reward = self.fit.observe(reward)
+        reward = self.fit.observe(turn, reward)
         if not self.history.is_open():
             self.basis.watch(turn.context)
         x = self.basis.expand(turn.context)
-        if self.fit.forgetting > 0.0:
-            multiply(self.visits[arm], 1.0 / self.fit.inflation(arm))
-        self.visit(arm, 1.0)
-        self.pulls[arm] += 1.0
-        self.fit.absorb(arm, x, self.fit.predict(arm, x), reward)
+        if not turn.age:
+            if self.fit.forgetting > 0.0:
+                multiply(self.visits[arm], 1.0 / self.fit.inflation(arm))
+            self.visit(arm, 1.0)
+            self.pulls[arm] += 1.0
+        self.fit.absorb(turn, arm, x, self.fit.predict(arm, x), reward)
         return self.history.append(turn, arm, reward)
 
     # The rest runs in Python.
@@ -158,7 +164,7 @@ class ArmRegressions(NamedTuple):
 
     def refit_seconds(self) -> float:
         rows, columns = self.history.v.rows, len(self.basis.centre)
-        needed = seconds(self.fit, rows, 2)
+        needed = seconds(self.fit, self.history.size(), 2)
         if len(self.basis.landmarks):  # Two expansions, and eigenvectors for the metric.
             needed += 4e-8 * rows * len(self.basis.vector)
             needed += 3e-10 * (
@@ -175,29 +181,30 @@ class ArmRegressions(NamedTuple):
     def refit(self) -> None:
         """Rescale, move the landmarks to where the errors are, and fit afresh."""
         basis, fit, rows = self.basis, self.fit, self.history.take(self.scale)
-        bumps = basis.landmarks.shape[1]
-        guesses = rows.rewards
+        bumps, count, whole = basis.landmarks.shape[1], len(rows.arms), self.history.with_past(rows)
+        guesses = whole.rewards
         if bumps or fit.logistic:
-            old = basis.expand_all(rows.contexts)
-            guesses = fit.v.offset + np.einsum("ij,ij->i", old, fit.weights[rows.arms])
-        basis.calibrate(rows.contexts[:: 1 + len(guesses) // 4096])
-        if bumps:
-            recent = slice(-1000, None)
-            root = _relevance(basis.slopes(old[recent], fit.weights[rows.arms[recent]]), len(old))
-            errors = (rows.rewards - guesses) ** 2
+            old = basis.expand_all(whole.contexts)
+            guesses = fit.v.offset + np.einsum("ij,ij->i", old, fit.weights[whole.arms])
+        basis.calibrate(whole.contexts[:: 1 + count // 4096])
+        if bumps and count:
+            recent = slice(max(count - 1000, 0), count)
+            root = _relevance(basis.slopes(old[recent], fit.weights[rows.arms[recent]]), count)
+            errors = (rows.rewards - guesses[:count]) ** 2
             need = (errors / (errors.mean() or 1.0) + 0.2) * rows.weights
             need /= np.sqrt(np.bincount(rows.arms)[rows.arms])
             basis.v.active = 0
             z = basis.expand_all(rows.contexts)[:, 1 + bumps :]
             basis.place(z, need, root, _BUMP_WIDTH)
-        features = basis.expand_all(rows.contexts)
+        features = basis.expand_all(whole.contexts)
         prior = Prior(
             *basis.precision(),
             basis.groups(),
             np.array([0.1, 1e-3, 1e-2]),
             most=_MOST_SIGNAL if bumps else 1e6,
+            trust=self.history.trust(np.arange(3) != CONSTANT),
         )
-        fit_afresh(fit, features, rows.rewards, rows.weights, rows.arms, prior, guesses)
+        fit_afresh(fit, features, whole.rewards, whole.weights, whole.arms, prior, guesses)
         if bumps:
             self.visits[:] = 0.0
             _recount(self, features, rows.arms, rows.weights)

@@ -46,8 +46,9 @@ class RefitJob:
     """
 
     def __init__(self, state: object, model: Refits) -> None:
-        # Rows are only appended, so the ones that there are now need no copy yet.
-        self._history = model.history
+        # Rows are only appended, so the ones that there are now need no copy yet. But their
+        # rewards can be corrected.
+        self._history = model.history._replace(rewards=model.history.rewards.copy())
         spared = set(map(id, [*model.history.columns(), *model.overwritten()]))
         self._inputs = [None if id(a) in spared else a.copy() for a in buffers(state)]
         self.seconds = model.refit_seconds()

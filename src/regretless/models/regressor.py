@@ -54,6 +54,9 @@ class Regressor(OffersEstimates):
     def reads_contexts(self) -> bool:
         return True
 
+    def amends(self) -> bool:
+        return False
+
     def estimates(self, task: Task, request: Request) -> "OwnRegression":
         menu, actions = grid_menu(task.space), None
         table = task.space.features if isinstance(task.space, Vectors) else None

@@ -180,7 +180,7 @@ class EdgeRegression(NamedTuple):
 
     def update(self, turn: Turn, arm: int, reward: float) -> bool:
         fit, x = self.fit, self.x
-        reward = fit.observe(reward)
+        reward = fit.observe(turn, reward)
         x[0] = 0.0
         for edge in range(len(turn.point)):
             x[1 + edge] = turn.point[edge] * self.lengths[edge]
@@ -189,7 +189,7 @@ class EdgeRegression(NamedTuple):
             fit.v.offset = max(2.0 * reward, 0.0)
             fit.weights[0, 0] = (reward - fit.v.offset) / x[0]
             fit.v.guess = 0.1 * abs(reward)
-        fit.absorb(0, x, fit.predict(0, x), reward)
+        fit.absorb(turn, 0, x, fit.predict(0, x), reward)
         due = self.history.append(turn, arm, reward)
         return due or (self.spans and spanner_is_due(self.v, fit))
 

@@ -11,6 +11,7 @@ from regretless.features.basis import Basis, start_basis
 from regretless.models.batch import Prior, fit_afresh, seconds
 from regretless.models.fit import Fit, start_fit
 from regretless.models.history import History, Rows, start_history
+from regretless.models.joint import CELLS_AN_AXIS
 from regretless.models.linear import Refitted
 from regretless.models.model import Counts, OffersEstimates, Request, predicts
 from regretless.models.refits import refits
@@ -45,7 +46,9 @@ class Shift(Refitted, OffersEstimates):
         basis = start_basis(task.features, _BUMPS if task.features else 0, squash=True)
         size = _CURVE + 2 * len(basis.vector)
         fit = start_fit(task, request, self.form(task, request), 1, size, 8)
-        history = start_history(task, 3000, size, self.half_life)._replace(growth=1.9)
+        history = start_history(task, 3000, size, self.half_life, CELLS_AN_AXIS)._replace(
+            growth=1.9
+        )
         menu = cell_menu(task.space, _CELLS)
         return ShiftedCurve(basis, fit, history, menu, fit.scale, zeros(_CELLS), zeros(size))
 
@@ -140,11 +143,11 @@ class ShiftedCurve(NamedTuple):
         return float(self.fit.v.offset + dot(x[:_CURVE], weights) + lift)
 
     def update(self, turn: Turn, arm: int, reward: float) -> bool:
-        reward = self.fit.observe(reward)
+        reward = self.fit.observe(turn, reward)
         if not self.history.is_open():
             self.basis.watch(turn.context)
         prediction = self.linearise(self.basis.expand(turn.context), self.menu.unit(turn, 0))
-        self.fit.absorb(0, self.x, prediction, reward)
+        self.fit.absorb(turn, 0, self.x, prediction, reward)
         return self.history.append(turn, arm, reward)
 
     # The rest runs in Python.
@@ -153,7 +156,7 @@ class ShiftedCurve(NamedTuple):
         return Counts(half_life=self.history.half_life)
 
     def refit_seconds(self) -> float:
-        rows = self.history.v.rows
+        rows = self.history.size()
         return self.history.is_due() * seconds(self.fit, rows, 12 * (rows >= _FIRST_FIT))
 
     def overwritten(self) -> list[Floats]:
@@ -164,29 +167,30 @@ class ShiftedCurve(NamedTuple):
 
     def refit(self) -> None:
         """Rescale the features, carry the shift over to them, and take Gauss-Newton steps."""
-        basis, fit, rows = self.basis, self.fit, self.history.take(self.scale)
+        basis, fit, kept = self.basis, self.fit, self.history.take(self.scale)
+        rows, count = self.history.with_past(kept), len(kept.arms)
         if len(rows.rewards) < _FIRST_FIT:
             return
         actions = (rows.points[:, 0] - self.menu.corner) / self.menu.sides
         weights, first = fit.weights[0], fit.v.guess == 0.0
         shifts = basis.expand_all(rows.contexts) @ weights[_CURVE + 1 :: 2] / (fit.v.guess or 1.0)
         basis.calibrate(rows.contexts)
-        if len(basis.landmarks):
-            z = basis.expand_all(rows.contexts)[:, 1 + _BUMPS :]
-            basis.place(z, rows.weights, None, 1.0)
+        if len(basis.landmarks) and count:
+            z = basis.expand_all(kept.contexts)[:, 1 + _BUMPS :]
+            basis.place(z, kept.weights, None, 1.0)
         contexts, prior = basis.expand_all(rows.contexts), self.prior()
         fit.v.guess = self.scale.deviation()
         gram = contexts.T @ contexts + 0.01 * np.eye(contexts.shape[1])
         carried = np.linalg.solve(gram, shifts @ contexts) * (not first)
         steps = 3 if len(actions) < 500 else 2
         evidence = self.descend(rows, contexts, actions, prior, carried, steps, first)
-        if len(actions) < _LAST_FRESH_START:
+        if 0 < count < _LAST_FRESH_START:
             # A wrong shift bends the curve to suit itself, so a fresh start competes with it.
-            kept = [array.copy() for array in fit.learnt()]
+            saved = [array.copy() for array in fit.learnt()]
             fit.strengths[:] = 1.0
-            fresh = _follow_best_rounds(contexts, actions, rows.rewards)
+            fresh = _follow_best_rounds(contexts[:count], actions[:count], kept.rewards)
             if self.descend(rows, contexts, actions, prior, fresh, 4, True) < evidence:
-                for array, before in zip(fit.learnt(), kept, strict=True):
+                for array, before in zip(fit.learnt(), saved, strict=True):
                     array[:] = before
 
     def descend(
@@ -225,7 +229,7 @@ class ShiftedCurve(NamedTuple):
         groups = np.concatenate([np.repeat([0, 1], [_KNOTS, _TILT]), paired], dtype=np.int64)
         least = np.array([1.0, 1e-3, 1.0, 1e-3, 1e-2, 0.3, 1e-2, 1.0])
         linked = block_diag(_smooth(_KNOTS, 10.0), _smooth(_TILT, 0.01), pairs)
-        return Prior(linked, np.zeros(0), groups, least, 1e4)
+        return Prior(linked, np.zeros(0), groups, least, 1e4, self.history.trust(np.arange(8) >= 4))
 
 
 predicts.add(ShiftedCurve)

@@ -3,6 +3,7 @@
 A class of part opts in with `hook.add(cls)`, and mypy then holds it to the hook's protocol.
 """
 
+from collections.abc import Mapping
 from typing import Generic, Protocol, Self, TypeVar, cast
 
 import numpy as np
@@ -12,6 +13,8 @@ from regretless.base.arrays import Floats, Ints
 from regretless.numerics.state import PER_ARM, leaves, parts, statistics
 
 P = TypeVar("P")
+#: In place of an arm's old index: it is new, or it is back with what had been learnt of it.
+NEW, BACK = -1, -2
 
 
 class Hook(Generic[P]):
@@ -44,7 +47,7 @@ class Adopts(Protocol):
 
 class Rearranges(Protocol):
     def rearrange(self, kept: Ints) -> None:
-        """Follow a change of arms. `kept` gives each arm's old index, or -1 for a new one."""
+        """Follow a change of arms. `kept` gives each arm's old index, or `NEW` or `BACK`."""
 
 
 class Exports(Protocol):
@@ -85,10 +88,18 @@ def rescue(state: object) -> None:
         part.rescue()
 
 
-def carry_over(old: object, new: object, kept: Ints | None = None) -> None:
+def record_of(state: object, arm: int) -> dict[str, Floats]:
+    """Return all that a state has learnt of one arm."""
+    rows = ((name, array) for name, array, role in leaves(state) if role == PER_ARM)
+    return {name: np.array(array[arm], float, ndmin=1) for name, array in rows}
+
+
+def carry_over(
+    old: object, new: object, kept: Ints | None = None, record: Mapping[str, Floats] | None = None
+) -> None:
     """Copy what one state has learnt into a fresh one with more features or other arms.
 
-    `kept` gives each new arm's old index, or -1 for an arm that was added.
+    `kept` gives each new arm's old index, or `NEW`, or `BACK` for the one with that `record`.
     """
     learnt = statistics(old)
     for name, target, role in leaves(new):
@@ -97,6 +108,8 @@ def carry_over(old: object, new: object, kept: Ints | None = None) -> None:
         if kept is not None and role == PER_ARM:
             rest = (slice(None), *both[1:])
             target[rest][kept >= 0] = source[rest][kept[kept >= 0]]
+            if record and name in record and record[name].size == target[0].size:
+                target[kept == BACK] = record[name]
         else:
             target[both] = source[both]
     for before, part in zip(parts(old), parts(new), strict=True):

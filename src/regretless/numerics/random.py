@@ -17,7 +17,7 @@ from regretless.numerics.jit import INLINED, kernel, subroutine
 #: 64 random bits.
 Key = int
 
-POLICY, PROBLEM, FLOOR, IDS = range(4)
+POLICY, PROBLEM, ALLOWED, IDS = range(4)
 
 _GOLDEN, _FIRST, _SECOND = 0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB
 

@@ -10,6 +10,8 @@ from regretless.numerics.state import Scalars
 # A reward is a lone spike when it lies this many times the others' range beyond them all.
 _SPIKE = 4.0
 _REWARDS_TO_JUDGE = 10
+# Anything narrower has no reciprocal to square.
+_TINY = 1e-150
 
 
 class Window(Scalars):
@@ -32,6 +34,9 @@ class Scale(NamedTuple):
     end. That spike is pulled in to the window; a second one shows that it was no accident, and
     from then on such rewards count in full.
 
+    A model with a mean for each arm learns a high spike in full even so (`admit`). Either
+    mistake then errs towards playing the arm, which shows whether there is more to come.
+
     A spike among the first rewards is recognised only after it has been learnt from. `mend`,
     `has_shrunk` and `holds` take it back out of means, sums and rows.
     """
@@ -51,6 +56,19 @@ class Scale(NamedTuple):
         v.squares += change * (reward - v.average)
         return reward
 
+    def admit(self, reward: float) -> float:
+        """Like `observe`, pulling in only a low spike."""
+        return max(self.observe(reward), reward)
+
+    def retract(self, reward: float) -> None:
+        """Take a reward back out of the mean and the variance."""
+        v = self.v
+        if v.count > 1.0:
+            v.count -= 1.0
+            change = reward - v.average
+            v.average -= change / v.count
+            v.squares = max(v.squares - change * (reward - v.average), 0.0)
+
     def stretch(self, reward: float) -> float:
         v = self.v
         v.next_lowest = min(v.next_lowest, max(v.lowest, reward))
@@ -69,9 +87,9 @@ class Scale(NamedTuple):
         return float(min(max(value, self.v.low), self.v.high))
 
     def width(self) -> float:
-        """Return the window's width. While all rewards are equal any width will do."""
+        """Return the window's width. While all rewards are equal, any of their size will do."""
         width: float = self.v.high - self.v.low
-        return width if width > 0.0 else 1.0
+        return width if width > _TINY else abs(self.v.high) if abs(self.v.high) > _TINY else 1.0
 
     def deviation(self) -> float:
         """Return the rewards' standard deviation, which is never zero."""
@@ -89,12 +107,10 @@ class Scale(NamedTuple):
         return (self.v.high - reward) / width if width > 0.0 else 0.5
 
     def mend(self, totals: Floats, pulls: Floats, arm: int) -> bool:
-        """Pull in an arm's total if its mean holds an early spike, and return whether it did."""
-        mean = totals[arm] / max(pulls[arm], 1.0)
-        inside = self.confine(mean)
-        if not abs(inside - mean) > 1e-3 * self.width():
+        """Pull in an arm's total if its mean holds an early low spike. Return whether it did."""
+        if not self.v.low - totals[arm] / max(pulls[arm], 1.0) > 1e-3 * self.width():
             return False
-        totals[arm] = inside * pulls[arm]
+        totals[arm] = self.v.low * pulls[arm]
         return True
 
     def has_shrunk(self, width: float) -> bool:

@@ -22,11 +22,13 @@ T = TypeVar("T")
 #: An array of any kind of number.
 Array = NDArray[np.generic]
 
-PER_ARM, _UNSAVED = "per arm", "unsaved"
+PER_ARM, _INLINE, _UNSAVED = "per arm", "inline", "unsaved"
 #: A statistic whose first axis runs over the arms.
 PerArm = Annotated[Floats, PER_ARM]
 #: A part whose statistics all arms share, whatever its own annotations say.
 Shared = Annotated[T, "shared"]
+#: A part whose statistics keep their own names, so that wrapping it changes nothing that is saved.
+Inline = Annotated[T, _INLINE]
 #: Working space. Nothing in it outlives a call.
 Scratch = Annotated[Floats, _UNSAVED]
 #: Data that follows from the settings alone.
@@ -125,6 +127,8 @@ def leaves(state: object, prefix: str = "") -> Iterator[tuple[str, Array, str]]:
             record = view(value)
             for field in record.dtype.names or ():
                 yield prefix + field, record[field], role
+        elif role == _INLINE:
+            yield from leaves(value, prefix)
         else:
             for path, leaf, inner in leaves(value, f"{prefix}{name}."):
                 yield path, leaf, role or inner

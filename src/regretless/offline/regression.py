@@ -21,7 +21,7 @@ from regretless.offline.targets import Target, of_arms
 from regretless.policies.structured.fair_trial import FairTrial
 from regretless.spaces.arms import Arms, Vectors
 from regretless.spaces.box import Box
-from regretless.spaces.space import Task, Turn
+from regretless.spaces.space import Task, plain_turn
 
 _CELLS = 64
 _BUMPS = 8
@@ -41,7 +41,7 @@ def _predict(
     """Predict the target's and the logged action's rewards, until a refit is due."""
     contexts, arms, rewards, nothing = rows
     for row in range(start, len(arms)):
-        turn = Turn(u64(0), contexts[row], nothing, False, out[0][:0], out[0][:0])
+        turn = plain_turn(u64(0), contexts[row], nothing, False, out[0][:0], out[0][:0])
         scores, window = model.estimate(turn), model.scale.v
         for arm in range(len(scores)):
             # An untried arm is scored above every reward, and is better guessed as the mean.

@@ -82,9 +82,8 @@ def play_along(log: Log, learner: Learner, learns: bool) -> Target:
             chances[row] = table[row, log.taken[row]]
         if learns and luck[row, 0] * log.probabilities[row] * peak < chances[row] * thinning:
             if log.teachable is None or log.teachable[row]:
-                learner.learn_row(
-                    actions[row], chances[row], context, log.rewards[row] * chooser.task.sign
-                )
+                value = log.rewards[row] * chooser.task.sign
+                learner.learn_row(actions[row], chances[row], context, value, allowed)
     notes = (
         f"The policy learnt from {learner.rewards:,} rows; its value is averaged over that run.",
     )

@@ -10,6 +10,7 @@ from regretless.policies.adversarial.recency_omd import RecencyOMD
 from regretless.policies.adversarial.scrible import Scrible
 from regretless.policies.adversarial.tracking import Tracking
 from regretless.policies.adversarial.tsallis_inf import TsallisINF
+from regretless.policies.auto import Auto
 from regretless.policies.own import Ticket
 from regretless.policies.policy import Policy
 from regretless.policies.stochastic.kl_ucb import KLUCB
@@ -25,6 +26,7 @@ __all__ = [
     "KLUCB",
     "UCB",
     "Adaptive",
+    "Auto",
     "BroadOMD",
     "DiscountedUCB",
     "EpsilonGreedy",

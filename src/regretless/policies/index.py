@@ -6,7 +6,7 @@ from regretless.base.arrays import Floats
 from regretless.models.model import Bounds
 from regretless.numerics.jit import kernels
 from regretless.numerics.vectors import argmax, fill, share_among_best
-from regretless.policies.policy import modelled
+from regretless.policies.state import modelled
 from regretless.spaces.space import Turn
 
 

@@ -62,7 +62,7 @@ def as_policy(policy: object) -> Policy:
         raise TypeError(f"give a policy, not its class: {policy.__name__}()")
     if not is_policy(policy):
         raise TypeError(
-            f"{policy!r} is not a policy; use one such as rl.Adaptive(), or an object with "
+            f"{policy!r} is not a policy; use one such as rl.Auto(), or an object with "
             "start, choose and learn methods"
         )
     return Own(policy)

@@ -1,56 +1,29 @@
-"""The contract between policies and the drivers that run them."""
+"""The settings of a way to choose actions."""
 
-from typing import Protocol, Self
-
-from regretless.base.arrays import Floats
 from regretless.base.settings import Algorithm
-from regretless.models.model import Model
-from regretless.numerics.hooks import Hook
-from regretless.spaces.space import Task, Turn
-
-#: Returned by `choose` in place of an arm: `rescue` the state, then ask again.
-PENDING = -1
-
-
-class State(Protocol):
-    """The kernels of a started policy: methods of a named tuple of arrays.
-
-    Only `learn` may change what has been learnt. That makes a state a function of its rewards in
-    order of arrival, which is what lets it be restarted, shared and asked for probabilities.
-    """
-
-    def choose(self, turn: Turn) -> tuple[int, float]:
-        """Return an arm and the chance of drawing it, or NaN where that is costly to know."""
-
-    def spread(self, turn: Turn, out: Floats) -> bool:
-        """Write the distribution that `choose` draws from. Return False to ask for a rescue."""
-
-    def learn(self, turn: Turn, arm: int, probability: float, reward: float) -> bool:
-        """Learn from a reward, higher being better. Return True if a refit or a rescue is due.
-
-        Notes are NaN for a reward from an old log, which came with no ticket.
-        """
-
-
-class Modelled(Protocol):
-    @property
-    def model(self) -> Model: ...
-
-
-#: States that decide by one model.
-modelled = Hook[Modelled]()
+from regretless.policies.mixing import with_floor
+from regretless.policies.state import State
+from regretless.spaces.space import Task
 
 
 class Policy(Algorithm):
-    """The settings of a way to choose actions. `start` returns the state that does the work."""
+    """Settings, whose `start` returns the state that does the work."""
 
-    def resolve(self, task: Task) -> Self:
+    def resolve(self, task: Task) -> "Policy":
         """Return the policy with the settings that depend on the task filled in."""
         return self
 
     def start(self, task: Task) -> State:
         """Return a fresh state, or raise ValueError if the policy does not suit the task."""
         raise NotImplementedError
+
+    def begin(self, task: Task) -> State:
+        """Return the state that drivers run: that of `start`, under the task's floor."""
+        return with_floor(self.start(task), task)
+
+    def amends(self, task: Task) -> bool:
+        """Return whether `learn` can take corrections, as `Turn` describes them."""
+        return False
 
     def notes(self, task: Task) -> dict[str, int]:
         """Return what `choose` leaves in the ticket's notes, in order: names and their lengths."""

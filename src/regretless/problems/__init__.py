@@ -3,6 +3,7 @@
 from regretless.problems.adversaries import Adversary, LowerBound
 from regretless.problems.arms import Bernoulli, Gaussian, Table
 from regretless.problems.curves import Dosing, Pricing
+from regretless.problems.everyday import Clicks, Eligibility, Lottery, Revenue, Servers
 from regretless.problems.linear import Contextual, InformativeArm, RandomLinear
 from regretless.problems.linear_losses import LinearLosses, LinearSequence
 from regretless.problems.routing import Routing
@@ -15,20 +16,25 @@ __all__ = [
     "Bernoulli",
     "CheatingCode",
     "Classification",
+    "Clicks",
     "Contextual",
     "Dosing",
+    "Eligibility",
     "Gaussian",
     "InformativeArm",
     "LinearLosses",
     "LinearSequence",
+    "Lottery",
     "LowerBound",
     "Needle",
     "Pricing",
     "RandomLinear",
     "ReLU",
     "Regression",
+    "Revenue",
     "Routing",
     "Sequence",
+    "Servers",
     "Structured",
     "Table",
 ]

@@ -29,6 +29,8 @@ class LowerBound(Problem):
     in expectation, against the arm with the lowest mean.
     """
 
+    reacts = True
+
     arms: ArmCount = 10
     active: Rounds = 10_000
 
@@ -85,6 +87,8 @@ class Adversary(Problem):
 
     `played` lists the arms chosen in earlier rounds. Each run gets its own deep copy of `losses`.
     """
+
+    reacts = True
 
     losses: Checked[Reaction]
     arms: ArmCount

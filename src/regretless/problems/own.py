@@ -22,6 +22,8 @@ _RIVALS = 64
 class OwnProblem(Problem):
     """Any object with `space`, `means` and `reward`."""
 
+    reacts = True
+
     problem: Any
 
     @property

@@ -1,7 +1,7 @@
 """The contract between problems and the simulator."""
 
 from collections.abc import Callable
-from typing import NamedTuple, Protocol
+from typing import ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
@@ -27,11 +27,15 @@ class World(Protocol):
 
 
 class Instance(NamedTuple):
-    """One run of a problem. `truth` is the arms' mean rewards where they never change."""
+    """One run of a problem. `truth` is the arms' mean rewards where they never change.
+
+    `allowed` has rows of each arm's chance of being allowed, a row a round, which then repeat.
+    """
 
     task: Task
     world: World
     truth: Floats | None = None
+    allowed: Floats | None = None
 
 
 Draw = Callable[[np.random.Generator], Instance]
@@ -39,6 +43,9 @@ Draw = Callable[[np.random.Generator], Instance]
 
 class Problem(Settings):
     """Something to play. Each run may draw its own instance."""
+
+    #: Whether a pull changes it, so that it cannot be asked what another arm would have paid.
+    reacts: ClassVar[bool] = False
 
     @property
     def horizon(self) -> int | None:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,9 +16,12 @@ from regretless.numerics import random
 from regretless.numerics.hooks import reports, rescue
 from regretless.numerics.jit import is_compiled, unsigned
 from regretless.numerics.state import Array, buffers, view, zeros
-from regretless.policies.policy import Policy, State
+from regretless.policies.policy import Policy
+from regretless.policies.state import State
 from regretless.problems.problem import Draw, Instance, Problem
 from regretless.simulation import loop
+from regretless.simulation.gates import Chances, Open
+from regretless.simulation.mail import InOrder, Mail, by_reward
 from regretless.spaces.space import Task
 
 # Action shares are kept only where someone could read them.
@@ -34,19 +38,24 @@ class Plan:
     key: int
     checkpoints: Ints
     reward_range: tuple[float, float] | None
-    delay: int
+    delay: int | dict[float, int]
     batch: int
+    default_reward: float | None
+    floor: float
+    allowed: Floats | None
 
     def instance(self, draw: Draw, run: int, rng: Callable[[int], np.random.Generator]) -> Instance:
         instance = draw(rng(self.key ^ run))
-        if self.reward_range is None:
+        if self.allowed is not None:
+            instance = instance._replace(allowed=self.allowed)
+        if self.reward_range is None and not self.floor:
             return instance
-        return instance._replace(task=_declare(instance.task, self.reward_range))
+        return instance._replace(task=_declare(instance.task, self.reward_range, self.floor))
 
 
 @functools.lru_cache(maxsize=1)
-def _declare(task: Task, reward_range: tuple[float, float]) -> Task:
-    return dataclasses.replace(task, reward_range=reward_range)
+def _declare(task: Task, reward_range: tuple[float, float] | None, floor: float) -> Task:
+    return dataclasses.replace(task, reward_range=reward_range or task.reward_range, floor=floor)
 
 
 @dataclass(frozen=True)
@@ -59,9 +68,24 @@ class Block:
     diagnostics: list[dict[str, float]]
 
 
-def _start_run(plan: Plan, policy: Policy, state: State, task: Task, pulls: Ints) -> loop.Run:
+def _start_mail(plan: Plan, policy: Policy, task: Task, lag: int) -> tuple[Mail, int]:
+    """Also return the length of the ring of tickets."""
+    if not isinstance(plan.delay, dict):
+        return InOrder(plan.delay, plan.batch), min(plan.delay + plan.batch + lag, plan.horizon + 1)
+    ring = min(2 * (max(plan.delay.values()) + plan.batch) + lag, plan.horizon + 1)
+    delays = {task.sign * reward: rounds for reward, rounds in plan.delay.items()}
+    default = plan.default_reward if policy.amends(task) else None
+    return by_reward(
+        delays, plan.batch, math.nan if default is None else task.sign * default, ring
+    ), ring
+
+
+def _start_run(
+    plan: Plan, policy: Policy, state: State, instance: Instance, pulls: Ints
+) -> loop.Run:
+    task, allowed = instance.task, instance.allowed
     lag = LONGEST_LAG if refits.within(state) else 0  # A new fit learns these rounds again.
-    ring = min(plan.delay + plan.batch + lag, plan.horizon + 1)
+    mail, ring = _start_mail(plan, policy, task, lag)
     low, high = task.bounds or (-limits.MAGNITUDE, limits.MAGNITUDE)
     return loop.Run(
         loop.Progress(),
@@ -75,9 +99,9 @@ def _start_run(plan: Plan, policy: Policy, state: State, task: Task, pulls: Ints
         contexts=zeros(ring, task.features),
         points=zeros(ring, task.space.dimension),
         notes=zeros(ring, sum(policy.notes(task).values())),
-        allowed=np.zeros(0, np.bool_),
-        delay=plan.delay,
-        batch=plan.batch,
+        allowed=zeros(ring, 0 if allowed is None else task.space.size, dtype=np.bool_),
+        mail=mail,
+        gate=Open() if allowed is None else Chances(allowed),
         low=float(low),
         high=float(high),
     )
@@ -101,8 +125,8 @@ def _attend(state: State, run: loop.Run, job: RefitJob | None) -> RefitJob | Non
 
 def compile_for(plan: Plan, policy: Policy, instance: Instance) -> None:
     """Compile in the calling thread, where Ctrl-C can reach, and refuse a mismatch early."""
-    state = policy.start(instance.task)
-    run = _start_run(plan, policy, state, instance.task, zeros(1, 0, dtype=np.int64))
+    state = policy.begin(instance.task)
+    run = _start_run(plan, policy, state, instance, zeros(1, 0, dtype=np.int64))
     loop.player(state, instance.world)(state, instance.world, run, 0)
 
 
@@ -123,17 +147,18 @@ def play_block(
     rng = random.generator()
     chunk = 16
     for row, index in enumerate(runs):
-        task, world, truth = plan.instance(draw, index, rng)
-        if task is started and pristine:
+        instance = task, world, truth, allowed = plan.instance(draw, index, rng)
+        if task is started and pristine and allowed is plan.allowed:
             # Rewinding a small state is several times quicker than building one.
             for statistic, value in pristine:
                 statistic[...] = value
         else:
-            started, state = task, policy.start(task)
+            started, state = task, policy.begin(task)
             arms = task.space.size if task.space.size <= _MOST_SHARES else 0
             pulls = pulls if row else zeros(len(plan.checkpoints), arms, dtype=np.int64)
-            run = _start_run(plan, policy, state, task, pulls)
-            learnt = [*buffers(state), view(run.v).view(np.uint8)] if len(runs) > 1 else []
+            run = _start_run(plan, policy, state, instance, pulls)
+            learnt = [*buffers(state), *buffers(run.mail), view(run.v).view(np.uint8)]
+            learnt = learnt if len(runs) > 1 else []
             small = is_compiled(state) and sum(array.size for array in learnt) < 100_000
             pristine = [(array, array.copy()) for array in learnt] if small else []
             reporting = reports.within(state)
@@ -148,10 +173,10 @@ def play_block(
                 pace = _SECONDS_A_CHUNK / max(time.perf_counter() - began, 1e-7)
                 chunk = max(1, min(4 * chunk, int(rounds * pace)))
             if status == loop.OUT_OF_RANGE:
-                allowed = task.reward_range or (-limits.MAGNITUDE, limits.MAGNITUDE)
+                bounds = task.reward_range or (-limits.MAGNITUDE, limits.MAGNITUDE)
                 raise ValueError(
                     f"round {played + 1} of run {index + 1} gave {task.sign * v.latest}, "
-                    f"outside the reward range {allowed}; widen reward_range or leave it out"
+                    f"outside the reward range {bounds}; widen reward_range or leave it out"
                 )
             advance(rounds)
             if status == loop.STUCK:

@@ -18,9 +18,10 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from regretless.base import limits
-from regretless.base.arrays import Ints, as_count, as_range
+from regretless.base.arrays import Floats, Ints, as_count, as_floats, as_range
 from regretless.base.settings import describe
 from regretless.numerics import random
 from regretless.policies.own import as_policy
@@ -30,6 +31,7 @@ from regretless.problems.problem import Draw, Instance
 from regretless.simulation import cluster
 from regretless.simulation.block import Block, Plan, compile_for, play_block
 from regretless.simulation.result import Result
+from regretless.spaces.space import Task
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -44,8 +46,11 @@ def simulate(
     *,
     workers: int | None = None,
     reward_range: tuple[float, float] | None = None,
-    delay: int = 0,
+    delay: int | Mapping[float, int] = 0,
     batch: int = 1,
+    default_reward: float | None = None,
+    floor: float = 0.0,
+    allowed: ArrayLike | None = None,
     executor: "Executor | Client | None" = None,
     progress: bool | None = None,
 ) -> Result:
@@ -55,11 +60,17 @@ def simulate(
     the length of the problem's data. A reward arrives `delay` rounds late, and rewards are handed
     over only every `batch` rounds. `reward_range` overrides the problem's own.
 
+    `delay` may be a dict from rewards to rounds, between which it is interpolated: with
+    `{0: 5000, 1: 0}`, clicks come at once and their absence late. `default_reward` and `floor` then
+    act as an `Agent`'s do. `allowed` gives each arm's chance of being allowed in a round, or rows
+    of chances or booleans that repeat. Regret is then against the best allowed arm.
+
     Runs are spread over `workers` threads (default: every core), or over an `executor`: one from
     `concurrent.futures`, or a Dask client. Neither changes the numbers, and a worker that runs
     other code is an error. `progress` shows a bar; by default only in a terminal.
     """
-    job = prepare(problem, policies, horizon, runs, seed, reward_range, delay, batch)
+    options = reward_range, delay, batch, default_reward, floor, allowed
+    job = prepare(problem, policies, horizon, runs, seed, *options)
     return next(run_jobs([job], workers, executor, progress))
 
 
@@ -76,6 +87,11 @@ class Job:
 
     def settings(self) -> dict[str, object]:
         plan = self.plan
+        rarer = {
+            "default_reward": plan.default_reward,
+            "floor": plan.floor or None,
+            "allowed": plan.allowed,
+        }
         return {
             "problem": describe(plan.problem),
             "policies": {name: describe(policy) for name, policy in self.policies.items()},
@@ -83,9 +99,11 @@ class Job:
             "runs": self.runs,
             "seed": self.seed,
             "reward_range": describe(self.first.task.reward_range),
-            "delay": plan.delay,
+            "delay": describe(list(plan.delay.items()))
+            if isinstance(plan.delay, dict)
+            else plan.delay,
             "batch": plan.batch,
-        }
+        } | {name: describe(value) for name, value in rarer.items() if value is not None}
 
     def only(self, name: str) -> "Job":
         return dataclasses.replace(self, policies={name: self.policies[name]})
@@ -101,8 +119,11 @@ def prepare(
     runs: int,
     seed: int | None,
     reward_range: object = None,
-    delay: int = 0,
+    delay: object = 0,
     batch: int = 1,
+    default_reward: float | None = None,
+    floor: float = 0.0,
+    allowed: object = None,
 ) -> Job:
     problem = as_problem(problem)
     if horizon is None and problem.horizon is None:
@@ -118,13 +139,53 @@ def prepare(
         random.root(seed),
         _checkpoints(horizon, runs),
         as_range(reward_range),
-        as_count(delay, "delay", 0, limits.DELAY),
+        _as_delay(delay),
         as_count(batch, "batch", 1, limits.DELAY),
+        None if default_reward is None else float(as_floats(default_reward, "default_reward", 0)),
+        float(_as_chances(floor, "floor", 0)),
+        None
+        if allowed is None
+        else np.array(_as_chances(allowed, "allowed", 1, 2), ndmin=2, order="C"),
     )
     draw = problem.instances(horizon)
     first = plan.instance(draw, 0, random.generator())
+    _check_options(plan, first.task)
     resolved = {name: as_policy(p).resolve(first.task) for name, p in _named(policies).items()}
     return Job(plan, resolved, runs, seed, draw, first)
+
+
+def _as_delay(delay: object) -> int | dict[float, int]:
+    if not isinstance(delay, Mapping):
+        return as_count(delay, "delay", 0, limits.DELAY)
+    rewards = as_floats(list(delay), "delay's list of rewards", 1).tolist()
+    rounds = [as_count(value, "delay", 0, limits.DELAY) for value in delay.values()]
+    return dict(zip(rewards, rounds, strict=True))
+
+
+def _as_chances(given: object, name: str, *dimensions: int) -> Floats:
+    chances = as_floats(given, name, *dimensions)
+    if chances.min() < 0 or chances.max() > 1:
+        raise ValueError(f"{name} must be between 0 and 1")
+    return chances
+
+
+def _check_options(plan: Plan, task: Task) -> None:
+    low, high = task.reward_range or (-np.inf, np.inf)
+    if plan.default_reward is not None and not low <= plan.default_reward <= high:
+        raise ValueError(f"default_reward is outside reward_range {task.reward_range}")
+    if plan.allowed is None:
+        return
+    if not task.space.size:
+        raise ValueError(
+            f"allowed applies to a list of actions, not to {type(task.space).__name__}"
+        )
+    if plan.allowed.shape[1] != task.space.size or not plan.allowed.any(axis=1).all():
+        raise ValueError(
+            f"allowed needs a chance or a boolean for each of the {task.space.size} actions, "
+            "and in each row one that is not 0"
+        )
+    if plan.problem.reacts:
+        raise ValueError("allowed does not work with an adversary, or a problem in plain Python")
 
 
 def _named(policies: object) -> dict[str, object]:

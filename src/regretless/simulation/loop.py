@@ -5,20 +5,22 @@ from typing import NamedTuple
 
 from regretless.base.arrays import Bools, Floats, Ints
 from regretless.numerics.jit import is_compiled, kernel, long_entry, quick_entry, unsigned
-from regretless.numerics.random import POLICY, PROBLEM, Key, split, stream
+from regretless.numerics.random import ALLOWED, POLICY, PROBLEM, Key, split, stream
 from regretless.numerics.state import Scalars
 from regretless.numerics.vectors import copy
-from regretless.policies.policy import State
+from regretless.policies.state import State
 from regretless.problems.problem import World
+from regretless.simulation.gates import Gate
+from regretless.simulation.mail import Mail
 from regretless.spaces.space import Turn
 
 PAUSED, STUCK, DUE, OUT_OF_RANGE = range(4)
 
 
 class Progress(Scalars):
-    """Counts of rounds, the ring's `head` and `tail`, and the sums of `reward` and `gap`.
+    """Counts of rounds and lessons, the ring's `head` and `tail`, and sums of `reward` and `gap`.
 
-    The policy's calls for a refit are ignored until `install` rewards have been learnt.
+    The policy's calls for a refit are ignored until `install` lessons have been learnt.
     """
 
     run: int = 0
@@ -53,15 +55,18 @@ class Run(NamedTuple):
     points: Floats
     notes: Floats
     allowed: Bools
-    delay: int
-    batch: int
+    mail: Mail
+    gate: Gate
     low: float
     high: float
 
 
 @kernel
-def _turn(run: Run, key: Key, slot: int) -> Turn:
-    return Turn(key, run.contexts[slot], run.allowed, False, run.points[slot], run.notes[slot])
+def _turn(run: Run, key: Key, number: int, slot: int, age: int) -> Turn:
+    context, allowed, restricted = run.contexts[slot], run.allowed[slot], run.gate.restricts()
+    point, notes = run.points[slot], run.notes[slot]
+    key, replaces = split(key, number), run.mail.default
+    return Turn(key, context, allowed, restricted, point, notes, age, replaces, number)
 
 
 @long_entry
@@ -69,16 +74,19 @@ def play(state: State, world: World, run: Run, stop: int) -> int:
     """Play until round `stop`, or until something needs Python."""
     v = run.v
     policy_key, problem_key = stream(run.key, v.run, POLICY), stream(run.key, v.run, PROBLEM)
+    gate_key = stream(run.key, v.run, ALLOWED)
     t, released, learnt, head, tail = v.played, v.released, v.learnt, v.head, v.tail
     checkpoint, rewards, gaps = v.checkpoint, v.reward, v.gap
     status = PAUSED
     while status == PAUSED:
         if learnt < released:
-            arm, probability, reward = run.arms[tail], run.probabilities[tail], run.rewards[tail]
+            number, slot, reward, age = run.mail.lesson(learnt, tail, run.rewards)
+            arm, probability = run.arms[slot], run.probabilities[slot]
         elif t < stop:
-            luck = split(problem_key, t)
+            number, slot, age, luck = t, head, 0, split(problem_key, t)
             copy(run.contexts[head], world.begin(t, luck))
-            turn = _turn(run, split(policy_key, t), head)
+            run.gate.draw(t, split(gate_key, t), run.allowed[head])
+            turn = _turn(run, policy_key, t, head, 0)
             arm, probability = state.choose(turn)
             if arm < 0:
                 status = STUCK
@@ -89,27 +97,28 @@ def play(state: State, world: World, run: Run, stop: int) -> int:
                 status = OUT_OF_RANGE
                 break
             rewards += reward
-            gaps += gap
+            gaps += gap - run.gate.out_of_reach(world, turn.allowed, turn.point, luck)
             t += 1
             if arm < run.pulls.shape[1]:
                 run.pulls[checkpoint, arm] += 1
             if t == run.checkpoints[checkpoint]:
-                run.curves[checkpoint, 0] = gaps - world.hindsight(t)
+                # No fixed action can be played in every round, if some are barred.
+                hindsight = 0.0 if run.gate.restricts() else world.hindsight(t)
+                run.curves[checkpoint, 0] = gaps - hindsight
                 run.curves[checkpoint, 1] = gaps
                 checkpoint += 1
-            if run.batch == 1 or t % run.batch == 0:
-                released = t - run.delay
             if len(run.arms) > 1:  # The reward must wait its turn.
                 run.arms[head], run.probabilities[head], run.rewards[head] = (
                     arm,
                     probability,
                     reward,
                 )
+                released = run.mail.post(t, head, released, run.rewards)
                 head = head + 1 if head + 1 < len(run.arms) else 0
                 continue
         else:
             break
-        if state.learn(_turn(run, split(policy_key, learnt), tail), arm, probability, reward):
+        if state.learn(_turn(run, policy_key, number, slot, age), arm, probability, reward):
             status = DUE if learnt + 1 >= v.install else PAUSED
         learnt += 1
         tail = tail + 1 if tail + 1 < len(run.arms) else 0

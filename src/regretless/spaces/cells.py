@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regretless.base.arrays import Floats
+from regretless.base.arrays import Floats, Ints
 from regretless.numerics.jit import kernels
 from regretless.numerics.random import split, uniform
 from regretless.numerics.state import Fixed
@@ -60,6 +60,23 @@ class CellMenu(NamedTuple):
         inside = np.asarray((np.abs(unit - self.centres) <= self.widths / 2 + 1e-12).all(axis=1))
         cell = int(inside.argmax())
         return float(inside[cell] * self.density(cell, weights[cell]))
+
+    def find(self, points: Floats) -> Ints:
+        """Return the first cell that holds each point of the unit cube. Runs in Python."""
+        holds = np.ones((len(points), len(self.volumes)), np.bool_)
+        for axis in range(len(self.corner)):
+            distances = np.abs(points[:, axis, None] - self.centres[:, axis])
+            holds &= distances <= self.widths[:, axis] / 2 + 1e-12
+        return np.asarray(holds.argmax(axis=1), np.int64)
+
+    def shares(self, centres: Floats, widths: Floats) -> Floats:
+        """Return the share of each box that lies in each cell, a row a cell. Runs in Python."""
+        shares = np.ones((len(self.volumes), len(centres)))
+        for axis in range(len(self.corner)):
+            mine, theirs = self.widths[:, axis, None], widths[:, axis]
+            overlap = (mine + theirs) / 2 - np.abs(self.centres[:, axis, None] - centres[:, axis])
+            shares *= np.clip(overlap, 0.0, np.minimum(mine, theirs)) / theirs
+        return shares
 
     def labels(self, space: Space) -> list[object]:
         """Return each cell's lowest and highest corner. Runs in Python."""

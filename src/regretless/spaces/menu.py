@@ -36,6 +36,9 @@ class ArmMenu(NamedTuple):
     def serve(self, turn: Turn, arm: int, probability: float) -> float:
         return probability
 
+    def density(self, arm: int, chance: float) -> float:
+        return chance
+
     def entry(self, turn: Turn, arm: int) -> int:
         return arm
 

@@ -6,7 +6,7 @@ from typing import ClassVar, Literal, NamedTuple
 
 from regretless.base.arrays import Bools, Floats
 from regretless.base.settings import Settings
-from regretless.numerics.jit import kernels
+from regretless.numerics.jit import kernel, kernels
 from regretless.numerics.random import Key
 from regretless.numerics.scale import Scale, start_scale
 
@@ -43,6 +43,17 @@ class Task:
     features: int = 0
     reward_range: tuple[float, float] | None = None
     losses: bool = False
+    floor: float = 0.0
+
+    def __post_init__(self) -> None:
+        space = self.space
+        if self.floor and not space.size:
+            raise ValueError(f"a floor needs a list of actions, not {type(space).__name__}")
+        if self.floor * space.size > 1 + 1e-12:
+            raise ValueError(
+                f"a floor of {self.floor} is too high for {space.size} actions; "
+                f"it can be at most {1 / space.size:.4g}"
+            )
 
     @property
     def sign(self) -> float:
@@ -70,6 +81,10 @@ class Turn(NamedTuple):
     """One decision. `choose` writes its ticket into `point` and `notes`; `learn` gets them back.
 
     `key` is this decision's randomness. `allowed` is read only when `restricted` is set.
+    `learn` gets the decision's `number` in the count, which is negative for a row of an old log.
+
+    An `age` makes a reward a correction, which only a policy that `amends` is given: the reward
+    `replaces` one that was presumed for this decision, and was the `age`-th latest to be learnt.
     """
 
     key: Key
@@ -78,9 +93,16 @@ class Turn(NamedTuple):
     restricted: bool
     point: Floats
     notes: Floats
+    age: int
+    replaces: float
+    number: int
 
     def allows(self, arm: int) -> bool:
         return not self.restricted or bool(self.allowed[arm])
+
+    def among(self, allowed: Bools, restricted: bool) -> "Turn":
+        """Return the same decision, with another allowed set."""
+        return plain_turn(self.key, self.context, allowed, restricted, self.point, self.notes)
 
     def choices(self, arms: int) -> int:
         """Return how many of the arms are allowed."""
@@ -114,3 +136,11 @@ class Turn(NamedTuple):
         each = share / self.choices(len(weights))
         for arm in range(len(weights)):
             weights[arm] = (1.0 - share) * weights[arm] + each if self.allows(arm) else 0.0
+
+
+@kernel
+def plain_turn(
+    key: Key, context: Floats, allowed: Bools, restricted: bool, point: Floats, notes: Floats
+) -> Turn:
+    """Return a turn with no number, that corrects nothing. Compiled code has no default fields."""
+    return Turn(key, context, allowed, restricted, point, notes, 0, 0.0, -1)

@@ -94,6 +94,12 @@ class EventLog(Protocol):
     def oldest(self, count: int) -> list[Entry]:
         """Return up to so many decisions that were open at the last `head`, oldest first."""
 
+    def still_open(self, first: int, stop: int, position: int, /) -> list[Entry]:
+        """Return the decisions with these numbers that were open after an event's whole write.
+
+        A log that is not shared is asked only about its last write, and `first` never falls.
+        """
+
     def find(self, id: int, /) -> Entry | None:
         """Return an open decision. It may just have been closed, which a write finds out."""
 

@@ -35,6 +35,7 @@ class MemoryLog:
         self._snapshot = 0, b""
         # A dict is slow to give its first key after many deletions, so ids are queued on demand.
         self._queue: collections.deque[int] = collections.deque()
+        self._ahead: collections.deque[Entry] = collections.deque()
 
     def head(self) -> int:
         return self._head
@@ -59,6 +60,16 @@ class MemoryLog:
         if not queue or count >= len(self._open):
             queue = self._queue = collections.deque(self._open)
         return list(itertools.islice(filter(None, map(self.find, queue)), count))
+
+    def still_open(self, first: int, stop: int, position: int) -> list[Entry]:
+        ahead = self._ahead
+        while ahead and ahead[0].number < first:
+            ahead.popleft()
+        known = ahead[-1].number if ahead else first - 1
+        newer = itertools.takewhile(lambda e: e.number > known, reversed(self._open.values()))
+        ahead += list(newer)[::-1]
+        found = itertools.takewhile(lambda entry: entry.number < stop, ahead)
+        return [entry for entry in found if entry.decision.id in self._open]
 
     def outcome(self, id: int) -> float | None:
         for outcomes in (self._recent, self._older):

@@ -163,6 +163,16 @@ class SqliteLog:
         self._oldest = rows[0][0] - self._base if rows else known
         return list(map(self._entry, rows))
 
+    def still_open(self, first: int, stop: int, position: int) -> list[Entry]:
+        # The events of one write share a stamp.
+        query = f"""SELECT {_ENTRY} FROM {_JOINED} WHERE d.key >= ?1 + ?2 AND d.key < ?1 + ?3
+            AND (e.key IS NULL OR e.key > ?1 + ?4
+                AND e.stamp != (SELECT stamp FROM event_rows WHERE key = ?1 + ?4))
+            ORDER BY d.key"""
+        return list(
+            map(self._entry, self.database.read(query, (self._base, first, stop, position)))
+        )
+
     def _look_up(self, columns: str, id: int) -> Found:
         if not 0 <= id < SPAN:
             return []

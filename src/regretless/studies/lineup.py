@@ -32,8 +32,8 @@ def lineup(problem: Problem, horizon: int | None) -> tuple[dict[str, p.Policy], 
         }
         return named | blind, notes
     if isinstance(task.space, Arms) and not isinstance(models, FiniteClass):
-        chosen = [p.Adaptive(), p.Tracking(), p.Thompson(), p.UCB(), p.KLUCB(), p.Exp3()]
-        chosen += [p.TsallisINF(), p.DiscountedUCB(), p.Uniform()]
+        chosen = [p.Auto(), p.Adaptive(), p.Tracking(), p.Thompson(), p.UCB(), p.KLUCB()]
+        chosen += [p.Exp3(), p.TsallisINF(), p.DiscountedUCB(), p.Uniform()]
     else:
         chosen = [rule(models) for rule in (p.E2D, p.UCB, p.Thompson, p.SquareCB)]
         if isinstance(models, FiniteClass):

@@ -15,7 +15,14 @@ from regretless.simulation.driver import Job, prepare
 from regretless.studies.specs import Call, build_policy, build_problem, parse
 
 #: Settings of `simulate`. A list of values is an axis of the grid.
-_AXES: dict[str, Any] = {"horizon": None, "runs": 20, "seed": 0, "delay": 0, "batch": 1}
+_AXES: dict[str, Any] = {
+    "horizon": None,
+    "runs": 20,
+    "seed": 0,
+    "delay": 0,
+    "batch": 1,
+    "floor": 0.0,
+}
 _KEYS = (*_AXES, "problems", "policies", "reward_range", "output", "plot", "plot_against")
 
 

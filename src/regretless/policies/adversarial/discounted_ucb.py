@@ -9,8 +9,8 @@ from regretless.numerics.jit import kernels
 from regretless.numerics.scale import Scale
 from regretless.numerics.state import PerArm, Scratch, full, zeros
 from regretless.numerics.vectors import larger, total
+from regretless.policies.guard import Guarded
 from regretless.policies.index import HighestIndex
-from regretless.policies.policy import Policy
 from regretless.spaces.menu import ArmMenu, arm_menu
 from regretless.spaces.space import Task, Turn
 
@@ -18,7 +18,7 @@ from regretless.spaces.space import Task, Turn
 _NO_PULLS = 1e-100
 
 
-class DiscountedUCB(Policy):
+class DiscountedUCB(Guarded):
     """UCB on discounted counts; the baseline for drift, which needs tuning to the problem.
 
     Each round multiplies every arm's count n by `discount`. The index is the discounted mean plus
@@ -53,8 +53,13 @@ class DiscountedMeans(NamedTuple):
         return scores
 
     def update(self, turn: Turn, arm: int, reward: float) -> bool:
+        reward = self.scale.admit(reward)
+        if turn.age:
+            weight = min(self.discount ** (turn.age - 1.0) / self.pulls[arm], 1.0)
+            self.means[arm] += weight * (reward - turn.replaces)
+            return False
         for other in range(len(self.pulls)):
             self.pulls[other] = larger(self.pulls[other] * self.discount, _NO_PULLS)
         self.pulls[arm] += 1.0
-        self.means[arm] += (self.scale.observe(reward) - self.means[arm]) / self.pulls[arm]
+        self.means[arm] += (reward - self.means[arm]) / self.pulls[arm]
         return False

@@ -7,19 +7,20 @@ import numpy as np
 
 from regretless.base.arrays import Floats, Ints
 from regretless.base.settings import Checked
-from regretless.numerics.hooks import rearranges
+from regretless.numerics.hooks import NEW, rearranges
 from regretless.numerics.jit import kernels
 from regretless.numerics.random import split, uniform
 from regretless.numerics.scale import Scale
 from regretless.numerics.state import Scalars, Scratch, full, zeros
-from regretless.numerics.vectors import copy, draw, multiply, total
+from regretless.numerics.vectors import copy, draw, larger, multiply, total
+from regretless.policies.guard import Guarded
 from regretless.policies.mirror import estimators, predictors, regularisers, samplers, schedules
 from regretless.policies.mirror.iterate import ROLES, Feedback, Iterate, Progress
-from regretless.policies.policy import Policy
 from regretless.spaces.space import Task, Turn
 
 _NOTES = "epoch", "explored", "share", "each"
 _EPOCH, _EXPLORED, _SHARE, _EACH = range(len(_NOTES))
+_USUAL_STEP = 0.02
 _ROLES = {
     "regulariser": regularisers.Regulariser,
     "schedule": schedules.Schedule,
@@ -30,7 +31,7 @@ _ROLES = {
 }
 
 
-class Composed(Policy):
+class Composed(Guarded):
     """A policy that is a `MirrorDescent` once its task is known."""
 
     def compose(self, task: Task) -> "MirrorDescent":
@@ -47,7 +48,7 @@ class Composed(Policy):
         return True
 
 
-class MirrorDescent(Policy):
+class MirrorDescent(Guarded):
     """Optimistic mirror descent from parts of your choice. Experimental."""
 
     regulariser: Checked[object]
@@ -104,11 +105,12 @@ class MirrorDescent(Policy):
 class _Window(Scalars):
     high: float
     width: float
+    usual: float = 0.5
 
 
 @kernels
 class Descent(NamedTuple):
-    """`window` is the reward window in which the iterate's losses are measured."""
+    """`window` is the reward window in which losses are measured, and their usual size."""
 
     it: Iterate
     scale: Scale
@@ -164,6 +166,8 @@ class Descent(NamedTuple):
         it = self.it
         moved = it.v.rate == 0.0
         if not self.scale.declared:
+            if turn.age:
+                self.scale.retract(turn.replaces)
             reward = self.scale.observe(reward)
             moved |= self.follow_window()
         loss = self.scale.as_loss(reward)
@@ -175,24 +179,33 @@ class Descent(NamedTuple):
             if self.sampler.withholds() and turn.notes[_SHARE] > 0.0:
                 explored = turn.notes[_EXPLORED] == 1.0
                 if not explored:
-                    probability = (probability - turn.notes[_EACH]) / (1.0 - turn.notes[_SHARE])
-        error = loss - self.estimator.baseline(it, arm)
+                    rest = larger(probability - turn.notes[_EACH], 0.01 * probability)
+                    probability = rest / (1.0 - turn.notes[_SHARE])
+        baseline = self.estimator.baseline(it, arm)
+        error = loss - (self.scale.as_loss(turn.replaces) if turn.age else baseline)
         feedback = Feedback(arm, loss, error, probability, explored, turn.key)
         self.sampler.record(it, feedback)
         step = 0.0
         if not (explored or stale):
             step = error / probability + self.correction.penalty(it, feedback)
-            if not self.estimator.common():
+            common = self.estimator.common() or turn.age > 0
+            if not common or turn.restricted:
+                # A barred arm has the learner's own loss, and so neither gains nor falls back. A
+                # round that left no choice can only be compared with the usual one.
+                barred = loss if turn.choices(len(it.dual)) > 1 else self.window.usual
+                barred = barred - (loss - error) if common else barred
                 for other in range(len(it.dual)):
-                    it.dual[other] += self.estimator.baseline(it, other)
+                    own = 0.0 if common else self.estimator.baseline(it, other)
+                    it.dual[other] += own if turn.allows(other) else barred
             it.dual[arm] += step
             self.schedule.record(it, feedback)
         if it.minority[arm]:
-            it.v.anchor, it.v.anchor_loss = arm, loss
+            it.v.anchor, it.v.anchor_loss = arm, min(larger(loss, 0.0), 1.0)
         self.predictor.observe(it, feedback)
-        it.v.rounds += 1
+        it.v.rounds += turn.age == 0
+        self.window.usual += _USUAL_STEP * (loss - self.window.usual)
         moved |= self.schedule.apply(it) or self.predictor.active() or not self.estimator.common()
-        if moved or not self.regulariser.nudge(it, arm, step):
+        if moved or turn.restricted or not self.regulariser.nudge(it, arm, step):
             self.solve()
         return False
 
@@ -229,7 +242,7 @@ class Descent(NamedTuple):
 
     def rearrange(self, kept: Ints) -> None:
         """Start an added arm level with the leader. Runs in Python."""
-        it, added = self.it, kept < 0
+        it, added = self.it, kept == NEW
         leader = np.flatnonzero(~added)[(it.dual + it.prediction)[~added].argmin()]
         for statistic in (it.dual, it.prediction, it.memory, it.weights):
             statistic[added] = statistic[leader]

@@ -9,8 +9,8 @@ from regretless.numerics.jit import kernel, kernels, subroutine
 from regretless.numerics.scale import Scale
 from regretless.numerics.state import PerArm, Scalars, Scratch, zeros
 from regretless.numerics.vectors import argmax, fill, larger
+from regretless.policies.guard import Guarded
 from regretless.policies.index import HighestIndex
-from regretless.policies.policy import Policy
 from regretless.spaces.menu import ArmMenu, arm_menu
 from regretless.spaces.space import Task, Turn
 
@@ -18,7 +18,7 @@ _EDGE = 1e-12
 _UNTRIED = 1e200
 
 
-class KLUCB(Policy):
+class KLUCB(Guarded):
     """Upper confidence bounds from the Bernoulli divergence; strong when rewards are rare.
 
     Plays the largest q with pulls * kl(mean, q) <= ln t (Garivier and Cappé, 2011), on rewards
@@ -137,7 +137,11 @@ class DivergenceBounds(NamedTuple):
         return score
 
     def update(self, turn: Turn, arm: int, reward: float) -> bool:
-        self.totals[arm] += self.scale.observe(reward)
+        if turn.age and self.pulls[arm] > 0.0:
+            self.scale.retract(turn.replaces)
+            self.totals[arm] -= turn.replaces
+            self.pulls[arm] -= 1.0
+        self.totals[arm] += self.scale.admit(reward)
         self.pulls[arm] += 1.0
         self.v.latest = arm
         first, last = arm, arm + 1

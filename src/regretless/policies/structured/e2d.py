@@ -7,12 +7,13 @@ from regretless.base.settings import Chance, Positive, Rounds, Tuning
 from regretless.models import FiniteClass, Independent
 from regretless.models.joint import JointRegression
 from regretless.models.model import Model, ModelClass, OffersRivals, Request
-from regretless.policies.policy import State
+from regretless.policies.state import State
 from regretless.policies.structured.e2d_finite import start_finite
 from regretless.policies.structured.e2d_linear import start_design, start_sampled
 from regretless.policies.structured.fair_trial import FairTrial
 from regretless.policies.structured.gap_weighting import gap_weighting
 from regretless.policies.structured.rule import Rule
+from regretless.policies.structured.scouting import scouting
 from regretless.spaces.arms import Arms
 from regretless.spaces.space import Task
 
@@ -53,7 +54,7 @@ class E2D(Rule):
             rank = len(model.menu.volumes) - 1
             return gap_weighting(model, self._gamma(task, request, model, rank))
         if not theory:
-            return start_sampled(rivals, self.gamma, self.gap)
+            return scouting(start_sampled(rivals, self.gamma, self.gap), rivals)
         if not isinstance(rivals, JointRegression):
             raise ValueError("E2D's log-det design needs a list of actions; use the default tuning")
         rank = min(rivals.features.shape) - 1

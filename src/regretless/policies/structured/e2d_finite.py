@@ -11,7 +11,7 @@ from regretless.numerics.hooks import reports, rescues
 from regretless.numerics.jit import kernels, subroutine
 from regretless.numerics.state import Scalars, Scratch, Unsaved, zeros
 from regretless.numerics.vectors import add_scaled, copy, dot, draw, fill, highest, larger, multiply
-from regretless.policies.policy import PENDING, modelled
+from regretless.policies.state import PENDING, modelled
 from regretless.policies.structured.gap_weighting import GapWeighting, optimistic_weighting
 from regretless.policies.structured.misfit import distrust, probe_share
 from regretless.spaces.space import Task, Turn

@@ -12,7 +12,7 @@ from regretless.numerics.hooks import rearranges, rescues
 from regretless.numerics.jit import kernels
 from regretless.numerics.state import Fixed, PerArm, Scalars, Scratch, Unsaved, full, zeros
 from regretless.numerics.vectors import copy, draw, fill, highest, multiply, total
-from regretless.policies.policy import PENDING, modelled
+from regretless.policies.state import PENDING, modelled
 from regretless.spaces.space import Turn
 
 
@@ -117,8 +117,7 @@ class LogDetDesign(NamedTuple):
 
     def learn(self, turn: Turn, arm: int, probability: float, reward: float) -> bool:
         due = self.model.update(turn, arm, reward)
-        everything = Turn(turn.key, turn.context, turn.allowed, False, turn.point, turn.notes)
-        self.spread(everything, self.design)
+        self.spread(turn.among(turn.allowed, False), self.design)
         return due
 
     def rearrange(self, kept: Ints) -> None:

@@ -10,7 +10,7 @@ from regretless.models.model import Estimates, OffersEstimates, Request
 from regretless.numerics.jit import kernels
 from regretless.numerics.random import split, uniform
 from regretless.numerics.vectors import argmax, fill, share_among_best
-from regretless.policies.policy import State, modelled
+from regretless.policies.state import State, modelled
 from regretless.policies.structured.fair_trial import FairTrial
 from regretless.policies.structured.rule import Rule
 from regretless.spaces.paths import Paths
@@ -34,7 +34,8 @@ class EpsilonGreedy(Rule):
         if isinstance(task.space, Paths):
             raise ValueError("on paths, use Thompson, UCB, SquareCB or E2D")
         epsilon = math.nan if self.epsilon is None else self.epsilon
-        model = self.model_class(task, OffersEstimates).estimates(task, Request(FairTrial()))
+        request = Request(FairTrial(), plain=self.tuning == "theory")
+        model = self.model_class(task, OffersEstimates).estimates(task, request)
         return GreedyState(model, epsilon, self.tuning == "theory")
 
     def covers(self, task: Task) -> bool:

@@ -15,7 +15,7 @@ from regretless.numerics.jit import kernels
 from regretless.numerics.simplex import capped_gap_weights, inverse_gap_weights
 from regretless.numerics.state import Scratch, zeros
 from regretless.numerics.vectors import add_scaled, draw, highest, larger, lowest
-from regretless.policies.policy import State, modelled
+from regretless.policies.state import State, modelled
 from regretless.policies.structured.fair_trial import FairTrial
 from regretless.spaces.space import Turn
 

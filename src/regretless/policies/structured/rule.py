@@ -7,7 +7,7 @@ from regretless.base.settings import Checked
 from regretless.models import Independent, Kernel, Linear, Shift
 from regretless.models.model import ModelClass, OffersEstimates
 from regretless.models.regressor import Regressor, is_regressor
-from regretless.policies.policy import Policy
+from regretless.policies.guard import Guarded
 from regretless.spaces.arms import Arms
 from regretless.spaces.box import Box, Interval
 from regretless.spaces.paths import Paths
@@ -16,7 +16,7 @@ from regretless.spaces.space import Task
 Offer = TypeVar("Offer", bound=ModelClass)
 
 
-class Rule(Policy):
+class Rule(Guarded):
     """A policy that works with any model class that offers what it `needs`, given as `models`."""
 
     needs: ClassVar[tuple[type[ModelClass], ...]]
@@ -59,6 +59,12 @@ class Rule(Policy):
     def resolve(self, task: Task) -> Self:
         chosen = self.model_class(task, ModelClass)
         return self if chosen is self.models else self.replace(models=chosen)
+
+    def has_separate_arms(self, task: Task) -> bool:
+        return task.space.size > 0 and isinstance(self.model_class(task, ModelClass), Independent)
+
+    def amends(self, task: Task) -> bool:
+        return self.model_class(task, ModelClass).amends()
 
     def reads_contexts(self, task: Task) -> bool:
         contextual = not isinstance(self.models, ModelClass) or self.models.reads_contexts()

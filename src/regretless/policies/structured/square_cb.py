@@ -5,10 +5,11 @@ from dataclasses import KW_ONLY
 
 from regretless.base.settings import Chance, Positive, Rounds, Tuning
 from regretless.models.model import OffersEstimates, Request
-from regretless.policies.policy import State
+from regretless.policies.state import State
 from regretless.policies.structured.fair_trial import FairTrial
 from regretless.policies.structured.gap_weighting import gap_weighting
 from regretless.policies.structured.rule import Rule
+from regretless.policies.structured.scouting import scouting
 from regretless.spaces.box import Box
 from regretless.spaces.space import Task
 
@@ -50,7 +51,8 @@ class SquareCB(Rule):
             error = models.estimation_error(task, request)
             spread = 1.0 / smoothing if smoothing else max(arms - 1, 1)
             gamma = math.sqrt(spread * horizon / (4.0 * error)) / model.scale.width()
-        return gap_weighting(model, gamma, smoothing)
+        state = gap_weighting(model, gamma, smoothing)
+        return state if gamma else scouting(state, model)
 
     def covers(self, task: Task) -> bool:
         return not self.model_class(task, OffersEstimates).shortlists(task)

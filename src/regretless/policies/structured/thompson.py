@@ -9,9 +9,10 @@ from regretless.base.settings import Tuning
 from regretless.models.model import OffersSamples, Request, Samples
 from regretless.numerics.jit import kernels
 from regretless.numerics.vectors import argmax
-from regretless.policies.policy import State, modelled
+from regretless.policies.state import State, modelled
 from regretless.policies.structured.fair_trial import FairTrial
 from regretless.policies.structured.rule import Rule
+from regretless.policies.structured.scouting import scouting
 from regretless.spaces.space import Task, Turn
 
 
@@ -27,7 +28,8 @@ class Thompson(Rule):
         if self.tuning == "theory":
             self.needs_for_theory(task)
         request = Request(FairTrial(), theory=self.tuning == "theory")
-        return PosteriorSampling(self.model_class(task, OffersSamples).samples(task, request))
+        model = self.model_class(task, OffersSamples).samples(task, request)
+        return scouting(PosteriorSampling(model), model)
 
     def covers(self, task: Task) -> bool:
         return self.model_class(task, OffersSamples).samples_every_arm(task)

@@ -5,9 +5,10 @@ from dataclasses import KW_ONLY
 from regretless.base.settings import Chance, Positive, Rounds, Tuning
 from regretless.models.model import OffersBounds, Request
 from regretless.policies.index import HighestIndex
-from regretless.policies.policy import State
+from regretless.policies.state import State
 from regretless.policies.structured.fair_trial import FairTrial
 from regretless.policies.structured.rule import Rule
+from regretless.policies.structured.scouting import scouting
 from regretless.spaces.space import Task
 
 
@@ -30,4 +31,5 @@ class UCB(Rule):
         if theory:
             self.needs_for_theory(task)
         request = Request(FairTrial(), theory, self.delta, self.exploration or 1.0, self.horizon)
-        return HighestIndex(self.model_class(task, OffersBounds).bounds(task, request))
+        model = self.model_class(task, OffersBounds).bounds(task, request)
+        return scouting(HighestIndex(model), model)

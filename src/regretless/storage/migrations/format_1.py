@@ -1,5 +1,7 @@
 """Saved agents and snapshots of format 1, which had bare tickets, no shapes and no revisions."""
 
+import numpy as np
+
 from regretless.base.packing import Content
 from regretless.base.settings import MODULE
 from regretless.storage.records import ticket_header
@@ -37,6 +39,9 @@ def learner(data: Content, position: int) -> Content:
         "receipts": data["seen"],
         "statistics": {name: [None, flat] for name, flat in data["statistics"].items()},
         "successor": None,
+        "bench": [],
+        "presuming": [[]],
+        "presumed": np.zeros(0, np.int64),
     }
 
 

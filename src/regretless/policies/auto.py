@@ -1,0 +1,44 @@
+"""The policy to use when there is no reason for another."""
+
+from regretless.models.changes import Outlook
+from regretless.models.drifting import start_drifting
+from regretless.policies.adversarial.scrible import Scrible
+from regretless.policies.guard import Guarded
+from regretless.policies.matching import Curiosity, Matching, start_matching
+from regretless.policies.policy import Policy
+from regretless.policies.structured.square_cb import SquareCB
+from regretless.policies.structured.thompson import Thompson
+from regretless.spaces.arms import Arms
+from regretless.spaces.bodies import Body
+from regretless.spaces.paths import Paths
+from regretless.spaces.space import Task
+
+_OUTLOOK = Outlook(changes=0.7, breadth=2.5, parting=0.05, habit=1.5, creep=0.3)
+_CURIOSITY = Curiosity(slope=2.5, bend=0.5, checks=1.5)
+
+
+class Auto(Guarded):
+    """The default: it suits any rewards and any actions, and needs no settings.
+
+    On a list of arms it learns each one's noise, how often they change and whether they move
+    together. It never clips a reward, and every allowed arm has a chance, which it logs exactly.
+    With contexts, action features or a box it is `SquareCB`; on paths, `Thompson`; and on a convex
+    body, `Scrible`.
+    """
+
+    def resolve(self, task: Task) -> Policy:
+        if isinstance(task.space, Arms) and not task.features:
+            return self
+        if isinstance(task.space, Body):
+            return Scrible().resolve(task)
+        return (Thompson() if isinstance(task.space, Paths) else SquareCB()).resolve(task)
+
+    def start(self, task: Task) -> Matching:
+        self.needs_arms(task)
+        return start_matching(start_drifting(task, _OUTLOOK), _CURIOSITY)
+
+    def reads_contexts(self, task: Task) -> bool:
+        return not isinstance(task.space, Body | Paths)
+
+    def covers(self, task: Task) -> bool:
+        return True
