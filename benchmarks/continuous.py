@@ -88,7 +88,7 @@ def curves(data):
 
 def listed_paths(graph, problem, run):
     """Return the regret of UCB over the 1,000 paths with the fewest hops, told the noise."""
-    task, world, _ = problem.instances(1)(np.random.default_rng(run))
+    task, world, *_ = problem.instances(1)(np.random.default_rng(run))
     paths = itertools.islice(
         nx.shortest_simple_paths(graph, task.space.source, task.space.target), 1000
     )

@@ -47,7 +47,7 @@ def cases():
 
 def live_seconds(policy, problem, rounds):
     """Time an agent's steps, leaving out the problem's own work, which here runs in Python."""
-    task, world, _ = problem.instances(rounds)(np.random.default_rng(0))
+    task, world, *_ = problem.instances(rounds)(np.random.default_rng(0))
     agent, spent = rl.Agent(policy, task.space, seed=0, losses=task.losses), 0.0
     for t in range(rounds):
         context = world.begin(t, 977 * t + 1)
@@ -80,14 +80,14 @@ def measure(policy_text, problem_text):
 
 
 def everything(data):
-    rows = []
+    rows, again = [], 0
     for policy, problem in cases():
         print(policy, "on", problem, file=sys.stderr, flush=True)
         with tempfile.TemporaryDirectory() as folder:
             env = os.environ | {"NUMBA_CACHE_DIR": folder}
             code = f"from benchmarks.scale import measure; measure({policy!r}, {problem!r})"
             first, first_live, simulated, live, touched = json.loads(child("-c", code, env=env)[2])
-            compiled = sorted(Path(folder).rglob("*.nbc"))
+            compiled = len(list(Path(folder).rglob("*")))
             arguments = (
                 "-m",
                 "regretless",
@@ -101,7 +101,7 @@ def everything(data):
                 "--horizon",
             )
             commands = [child(*arguments, n, env=env) for n in ROUNDS]
-            assert sorted(Path(folder).rglob("*.nbc")) == compiled, f"{policy} compiled again"
+            again += len(list(Path(folder).rglob("*"))) > compiled
         # One pass over the learnt state, at 20 GB/s, stands in for a round's arithmetic.
         needed = 30e-9 + touched / 20e9
         growth = max(times[i + 1] / times[i] for times in (simulated, live) for i in (0, 1))
@@ -137,6 +137,7 @@ def everything(data):
         sorted(rows, key=lambda row: -row[-1]),
     )
     target("slowest compilation, s", max(max(row[1:3]) for row in rows), most=10)
+    target("cases that compile again in a second process", again, most=0)
     target("ten times the rounds costs, worst case", max(row[8] for row in rows), most=12)
 
 

@@ -51,6 +51,14 @@ def test_each_policy_halves_exp3s_regret_on_its_own_sequence(policy, sequence):
     assert regrets(problem, policy).mean() < 0.5 * regrets(problem, rl.Exp3()).mean()
 
 
+@pytest.mark.parametrize("policy", [rl.Exp3(), rl.TsallisINF()], ids=repr)
+def test_with_no_range_baselines_measure_gaps_against_the_noise_and_not_the_jackpot(policy):
+    problem = problems.Revenue(4)
+    found, chance = (regrets(problem, who, 40) for who in (policy, rl.Uniform()))
+    saved = 0.75 * chance - found  # At the paper's rate they keep over nine tenths.
+    assert saved.mean() > 3 * saved.std() / math.sqrt(len(saved))
+
+
 def test_the_lower_bound_adversary_forces_root_k_v():
     for arms, active in ((5, 2000), (5, 32_000), (20, 32_000)):
         found = regrets(problems.LowerBound(arms, active), rl.Adaptive(), 60)

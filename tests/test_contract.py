@@ -19,7 +19,7 @@ SOURCE = Path(__file__).parent.parent / "src" / "regretless"
 SLIPS = {
     "policies/structured/thompson.py": ("self.model.sample(", "self.model.smaple("),
     "numerics/scale.py": ("v.count += 1.0", "v.cuont += 1.0"),
-    "policies/guard.py": ("v.rounds += 1.0", 'v.rounds += "x"'),
+    "policies/guard.py": ("v.newcomers += 1", 'v.newcomers += "x"'),
     "models/lipschitz.py": ("def upper(", "def uper("),
     "policies/mirror/descent.py": ("def rearrange(", "def rearange("),
     "policies/index.py": ("menu.serve(", "menu.sevre("),

@@ -112,11 +112,18 @@ def peaks(at, width):
 
 
 @pytest.mark.parametrize("rule", [grouped(rule) for rule in RULES[:4]])
-def test_a_narrow_peak_beside_a_broad_one_is_found(rule):
+def test_a_narrow_peak_beside_a_broad_one_is_found_and_outlives_the_first_context(rule):
     for seed, at in enumerate([0.63, 0.87]):
         agent = rl.Agent(rule(), rl.Interval(0, 1), seed=seed)
         # Staying on the broad peak costs 0.4 a round.
         assert any(np.median(play(agent, 2000 + i, peaks(at, 0.03))) < 0.1 for i in range(25))
+    assert np.quantile(play(agent, 300, peaks(at, 0.03), visitor), 0.3) < 0.2
+
+
+@pytest.mark.parametrize("rule", [grouped(rule) for rule in RULES[:2]])
+def test_a_narrow_peak_is_found_with_contexts(rule):
+    agent, gap = rl.Agent(rule(), rl.Interval(0, 1), seed=0), peaks(0.87, 0.03)
+    assert any(np.median(play(agent, 2000 + i, gap, visitor)) < 0.2 for i in range(15))
 
 
 @pytest.mark.parametrize("rule", [grouped(rule) for rule in RULES[:3]])
@@ -137,7 +144,7 @@ def test_scouted_densities_are_exact(rule):
     cells = agent.probabilities()
     (low, high), masses = np.array(list(cells)).T, np.array(list(cells.values()))
     assert masses.sum() == pytest.approx(1)
-    assert agent.learner.state.reserve.chances.sum() > 0.01
+    assert agent.learner.state.reserve.source.chances.sum() > 0.01
     counts = np.zeros(len(cells))
     for decision in agent.decide_many(20_000):
         (cell,) = np.flatnonzero((low <= decision.action) & (decision.action < high))

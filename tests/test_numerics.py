@@ -4,6 +4,7 @@ import math
 import os
 import subprocess
 import sys
+from typing import NamedTuple
 
 import numpy as np
 import pytest
@@ -14,8 +15,10 @@ from scipy import special, stats
 
 import regretless as rl
 from regretless.numerics import random, simplex, vectors, winners
-from regretless.numerics.jit import entry
+from regretless.numerics.jit import entry, kernels
+from regretless.numerics.pin import is_pinned, pin
 from regretless.numerics.scale import start_scale
+from regretless.numerics.state import Scalars
 
 
 @entry
@@ -139,3 +142,48 @@ def test_compiled_code_is_kept_outside_the_package(monkeypatch):
 
     monkeypatch.delenv("NUMBA_CACHE_DIR", raising=False)
     assert not cache.folder().is_relative_to(Path(rl.__file__).parent)
+
+
+class _Count(Scalars):
+    calls: int = 0
+
+
+class _Settings(NamedTuple):
+    step: float
+    twice: bool
+
+
+@kernels
+class _Inner(NamedTuple):
+    table: np.ndarray
+    v: _Count
+
+
+@kernels
+class _Outer(NamedTuple):
+    settings: _Settings
+    key: np.uint64
+    parts: tuple
+    nothing: None = None
+
+
+@entry
+def _visit(state, out):
+    (step, twice), key, parts, _ = state
+    for part in parts:
+        part.v.calls += 1 + twice
+        for i in range(part.table.shape[0]):
+            for j in range(part.table.shape[1]):
+                out[i, j] += step * part.table[i, j]
+    return key
+
+
+def test_a_pinned_state_reads_and_writes_as_python_does():
+    tables, out = np.arange(48.0).reshape(2, 4, 6)[:, ::-2, 1::2], np.zeros((2, 3))
+    parts = tuple(_Inner(table, _Count()) for table in tables)
+    state = _Outer(_Settings(-0.5, True), np.uint64(2**64 - 3), parts)
+    assert is_pinned(pin(state))
+    assert _visit(pin(state), out) == 2**64 - 3
+    assert (out == -0.5 * tables.sum(axis=0)).all()
+    assert [part.v.calls for part in parts] == [2, 2]
+    assert not is_pinned(pin(state._replace(nothing="text")))

@@ -61,6 +61,22 @@ def test_clicks_that_come_before_the_zeros_do_not_mislead(case, lateness):
 
 
 @each_case(plain)
+@pytest.mark.parametrize("rate", [1.0, 0.1])
+def test_an_arm_that_never_answers_is_left_before_its_time_out(case, rate):
+    agent, rng, played = (
+        rl.Agent(case.policy, 3, seed=0, timeout=1e6, default_reward=0),
+        np.random.default_rng(0),
+        [],
+    )
+    for _ in range(6000):
+        decision = agent.decide()
+        played.append(decision.action)
+        if decision.action and rng.random() < rate:
+            agent.learn(decision, rng.uniform(5, 10))
+    assert late_share(played, 0) < 0.2
+
+
+@each_case(plain)
 @pytest.mark.parametrize("declared", [None, (0, 1)])
 def test_a_new_arm_gets_about_a_fair_share_of_each_batch(case, declared):
     agent, rng = rl.Agent(case.policy, 20, seed=0, reward_range=declared), np.random.default_rng(0)

@@ -1,5 +1,7 @@
 """An open decision counts as its default reward, until it is told otherwise."""
 
+import math
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -117,3 +119,25 @@ def test_a_server_that_stops_answering_loses_its_traffic_before_the_time_out(pol
             agent.learn(decision, rng.normal(50 + 10 * decision.action, 10))
     assert sent[900:1000].count(0) > 80
     assert sent[-1000:].count(0) < 300
+
+
+def test_the_guard_learns_the_same_from_corrections_as_from_rewards_in_order():
+    guards = []
+    for lateness in (0, 40):
+        agent = rl.Agent(rl.Auto(), 2, seed=0, timeout=1e6, default_reward=0)
+        rng, due, clicks = np.random.default_rng(0), {}, 0
+        for t in range(10_000):
+            keen = rng.random() < 0.3
+            decision = agent.decide(allowed=None if keen else [0])
+            if rng.random() < (0.4 if keen else 0.05):
+                due.setdefault(t + lateness * (t % 3 == 0), []).append(decision)
+            for clicked in due.pop(t, ()):
+                clicks += agent.learn(clicked, 1) == "learnt"
+        guards.append(guard := agent.learner.state.reserve)
+        assert guard.totals.sum() == clicks
+        assert 9900 < guard.pulls.sum() <= 10_000
+    assert agent.learner.presuming.amended > 300
+    for guard in guards:
+        error = math.sqrt(0.4 * 0.6 / (guard.pulls[0] * (1 - guard.levels.met[0, 1])))
+        assert guard.levels.v.matters
+        assert guard.levels.weights[1] == pytest.approx(-0.35, abs=4 * error)

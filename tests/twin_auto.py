@@ -117,7 +117,7 @@ class Beliefs:
         N, X2 = arm.sums[0], arm.sums[2] + arm.H
         gap = max(self.best - arm.oldest.y, 0) if arm.n else 0
         noise = max((X2 + self.k * self.V) / (N + self.k), X2 / (N + 1))
-        arm.s = noise + self.J * gap + 1e-6 * self.tau
+        arm.s = noise + 2 / 3 * self.J * gap + 1e-6 * self.tau
         for g in arm.guesses:
             mean, variance = (self.mu, self.tau) if g.c >= arm.n else (arm.f, arm.F)
             g.v = 1 / (1 / variance + g.c / arm.s)

@@ -9,6 +9,7 @@ from regretless.base.arrays import Floats, Ints
 from regretless.features.encoder import FLAG
 from regretless.numerics.hooks import checks
 from regretless.numerics.jit import entry, kernels
+from regretless.numerics.pin import pin
 from regretless.numerics.state import Scalars, Scratch, full, zeros
 from regretless.numerics.vectors import copy, exp, fill, log, total
 
@@ -100,7 +101,7 @@ class Basis(NamedTuple):
 
     def expand_all(self, raws: Floats) -> Floats:
         out = np.empty((len(raws), len(self.vector)))
-        _expand_all(self, raws, out)
+        _expand_all(pin(self), raws, out)
         return out
 
     def calibrate(self, raws: Floats) -> None:

@@ -48,6 +48,7 @@ class _Step(NamedTuple):
 
     after: Presuming
     presumed: bool
+    teaches: bool = True
 
 
 class Learner:
@@ -119,24 +120,9 @@ class Learner:
         for other in self.still_open(first, stop, self.position + 1) if stop > first else ():
             self.learn(other, default, _Step(self.presuming._replace(next=other.number + 1), True))
         reached = stop + (number == stop)
-        step = _Step(
-            Presuming(arrivals.after(number, value, default), reached, reached, amended), False
-        )
-        if number not in self.presumed or value != default:
-            self.learn(entry, value, step)
-        else:
-            self._pass(number, step)
-
-    def _pass(self, number: int, step: _Step | None) -> None:
-        """Move on from a decision that has nothing to teach."""
-        if step is not None:
-            self.presuming = step.after
-            if number in self.presumed:
-                del self.presumed[number]
-        if number < 0:
-            self.imported += 1
-        elif step is None or not step.presumed:
-            self.position += 1
+        after = Presuming(arrivals.after(number, value, default), reached, reached, amended)
+        teaches = number not in self.presumed or value != default
+        self.learn(entry, value, _Step(after, False, teaches))
 
     def learn(self, entry: Entry, value: float, step: _Step | None = None) -> None:
         """Learn from a reward or a loss, in the user's units."""
@@ -145,31 +131,26 @@ class Learner:
             self._close(entry, value, self._default)
             return
         arm = 0 if chooser.arms is None else chooser.arms.get(decision.action, -1)
-        if arm < 0:  # The action has been removed since.
-            self._pass(number, step)
-            return
-        if (
-            entry.context is not chooser.loaded
-            and chooser.reads
-            and not chooser.load(entry.context)
-        ):
-            chooser = self._admit(entry.context)
-        runner, handover = chooser.runner, self.handover
-        if runner.header:
-            runner.read_ticket(entry.ticket)
-        learn = runner.learn or runner.bind_learn(self.aside)
-        probability, reward = decision.probability or math.nan, self._sign * value
-        if decision.allowed is not None:
-            chooser.recall_allowed(decision.allowed)
-            runner.lesson[0] = True
-        if step is not None:
-            step = self._as_correction(number, step)
-        if handover is not None:
-            given = runner.context.copy(), runner.ticket.copy(), runner.lesson.copy()
-            handover.backlog += [Round((number, arm, probability, reward), *given)]
+        teaches = arm >= 0 and (step is None or step.teaches)  # The action may be gone by now.
+        if teaches:
+            if entry.context is not chooser.loaded and chooser.reads:
+                chooser = chooser if chooser.load(entry.context) else self._admit(entry.context)
+            runner, handover = chooser.runner, self.handover
+            if runner.header:
+                runner.read_ticket(entry.ticket)
+            learn = runner.learn or runner.bind_learn(self.aside)
+            probability, reward = decision.probability or math.nan, self._sign * value
+            if decision.allowed is not None:
+                chooser.recall_allowed(decision.allowed)
+                runner.lesson[0] = True
+            if step is not None:
+                step = self._as_correction(number, step)
+            if handover is not None:
+                given = runner.context.copy(), runner.ticket.copy(), runner.lesson.copy()
+                handover.backlog += [Round((number, arm, probability, reward), *given)]
         if step is not None:
             self.presuming = step.after
-            if step.presumed:
+            if step.presumed and teaches:
                 self.presumed[number] = self.lessons - step.after.amended
             elif number in self.presumed:
                 del self.presumed[number]
@@ -177,12 +158,13 @@ class Learner:
             self.imported += 1
         elif step is None or not step.presumed:
             self.position += 1
-        self.lessons += 1
-        runner.torn = runner.in_python
-        due = learn(number, arm, probability, reward)
-        runner.torn = False
-        if due or handover is not None:
-            self.attend()
+        if teaches:
+            self.lessons += 1
+            runner.torn = runner.in_python
+            due = learn(number, arm, probability, reward)
+            runner.torn = False
+            if due or handover is not None:
+                self.attend()
 
     def _as_correction(self, number: int, step: _Step) -> _Step:
         """Tell the runner if this lesson replaces a presumed one."""

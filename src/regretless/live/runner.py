@@ -1,7 +1,7 @@
 """Single calls into a policy's kernels, at the least cost from Python."""
 
 from collections.abc import Callable
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,8 +10,8 @@ from regretless.base.arrays import Bools, Floats, Ints
 from regretless.models.model import Predicts, predicts
 from regretless.models.refits import refits
 from regretless.numerics.hooks import carry_over, rescue
-from regretless.numerics.jit import kernel, kernels, quick_entry
-from regretless.numerics.pin import Pinned, unpin
+from regretless.numerics.jit import is_kernels, kernel, kernels, quick_entry
+from regretless.numerics.pin import bind, bind_unlocked, is_pinned, pin
 from regretless.numerics.random import split, u64
 from regretless.numerics.state import buffers, parts, zeros
 from regretless.numerics.vectors import copy, fill
@@ -43,28 +43,33 @@ class _Buffers(NamedTuple):
     lesson: Floats
 
 
+@kernels
+class _Predictor(NamedTuple):
+    model: Predicts
+    context: Floats
+    allowed: Bools
+    weights: Floats
+
+
 @kernel
 def _turn(b: _Buffers, number: int, restricted: bool) -> Turn:
     return plain_turn(split(b.keys[0], number), b.context, b.allowed, restricted, b.point, b.notes)
 
 
 @quick_entry
-def _choose(address: _Buffers, number: int, restricted: bool, salt: int) -> tuple[int, float, int]:
-    b = unpin(address)
+def _choose(b: _Buffers, number: int, restricted: bool, salt: int) -> tuple[int, float, int]:
     arm, probability = b.state.choose(_turn(b, number, restricted))
     noise = split(split(u64(salt ^ int(np.float64(probability).view(np.int64))), number), arm)
     return arm, probability, make_id(number, int(np.int64(noise >> 1)))
 
 
 @quick_entry
-def _spread(address: _Buffers, number: int, restricted: bool) -> bool:
-    b = unpin(address)
+def _spread(b: _Buffers, number: int, restricted: bool) -> bool:
     return b.state.spread(_turn(b, number, restricted), b.weights)
 
 
 @quick_entry
-def _learn(address: _Buffers, number: int, arm: int, probability: float, reward: float) -> bool:
-    b = unpin(address)
+def _learn(b: _Buffers, number: int, arm: int, probability: float, reward: float) -> bool:
     restricted, age, replaces = b.lesson[0] != 0.0, int(b.lesson[1]), b.lesson[2]
     fill(b.lesson, 0.0)
     key = split(b.keys[0], number)
@@ -73,9 +78,9 @@ def _learn(address: _Buffers, number: int, arm: int, probability: float, reward:
 
 
 @quick_entry
-def _estimate(address: _Buffers) -> None:
-    b = unpin(address)
-    copy(b.weights, b.state.estimate(_turn(b, 0, False)))  # type: ignore[attr-defined]
+def _estimate(b: _Predictor) -> None:
+    turn = plain_turn(u64(0), b.context, b.allowed, False, b.weights[:0], b.weights[:0])
+    copy(b.weights, b.model.estimate(turn))
 
 
 class Runner:
@@ -105,15 +110,16 @@ class Runner:
         self.weights: Floats = zeros(len(self.menu.volumes) if self.menu else task.space.size)
         self.lesson: Floats = zeros(3)
         shared = self.context, self.allowed, self.point, self.ticket[dimension:], self.weights
-        self._buffers = _Buffers(self.state, keys, *shared, self.lesson)
-        pinned = None if like is None else like._pinned
-        self._pinned: Pinned = Pinned(self._buffers, self.state, pinned)
-        self.in_python, self.torn = not self._pinned.compiled, False
+        given = _Buffers(self.state, keys, *shared, self.lesson)
+        self._pinned = given
+        if is_kernels(self.state):
+            self._pinned = pin(given, like and like._pinned)
+        self.in_python, self.torn = not is_pinned(self._pinned), False
         self.is_small = sum(array.nbytes for array in buffers(self.state)) <= _SMALL_BYTES
         self.refitted = next(iter(refits.within(self.state)), None)
         rules = modelled.within(self.state)
         self.model: Predicts | None = predicts.of(rules[-1].model) if rules else None
-        self._pinned_model: Pinned | None = None
+        self._estimate: Callable[[], None] | None = None
         #: What `bind_choose` has returned.
         self.choose: Choose | None = None
         self._spread: Callable[[int, bool], bool] | None = None
@@ -126,7 +132,7 @@ class Runner:
 
         It gives an arm, its chance and an id.
         """
-        self.choose = self.choose or self._pinned.bind(_choose, 0, False, 0)
+        self.choose = self.choose or bind(_choose, self._pinned, 0, False, 0)
         return self.choose
 
     def bind_learn(self, aside: bool = False) -> Learn:
@@ -134,12 +140,12 @@ class Runner:
 
         It gives whether more work is due. `aside` is for a thread that must not hold up others.
         """
-        if aside and not self.in_python:
-            self._learn_aside = self._learn_aside or self._pinned.bind_unlocked(
-                _learn, 0, 0, 0.0, 0.0
+        if aside:
+            self._learn_aside = self._learn_aside or bind_unlocked(
+                _learn, self._pinned, 0, 0, 0.0, 0.0
             )
             return self._learn_aside
-        self.learn = self.learn or self._pinned.bind(_learn, 0, 0, 0.0, 0.0)
+        self.learn = self.learn or bind(_learn, self._pinned, 0, 0, 0.0, 0.0)
         return self.learn
 
     def rescued(self, attempt: Callable[[], bool]) -> None:
@@ -153,26 +159,19 @@ class Runner:
 
     def spread(self, number: int, restricted: bool) -> Floats:
         """Return the chance of each entry of the menu. The next call overwrites it."""
-        spread = self._spread = self._spread or self._pinned.bind(_spread, 0, False)
+        spread = self._spread = self._spread or bind(_spread, self._pinned, 0, False)
         if not spread(number, restricted):
             self.rescued(lambda: spread(number, restricted))
         return self.weights
 
     def estimate(self) -> Floats:
-        """Return each entry's reward as the `model` predicts it, within any declared range.
-
-        An arm that the model knows nothing of is taken to be like the others.
-        """
+        """Return each entry's reward as the `model` predicts it, within any declared range."""
         assert self.model is not None
-        if self._pinned_model is None:
-            buffers = self._buffers._replace(state=cast(State, self.model))
-            self._pinned_model = Pinned(buffers, self.model)
-        self._pinned_model.bind(_estimate)()
-        values, scale = self.weights, self.model.scale
-        untried = values == scale.beyond()
-        usual = scale.v.average if scale.v.count else (scale.v.low + scale.v.high) / 2
-        values[untried] = usual if untried.all() else values[~untried].mean()
-        return values.clip(*self.task.bounds or (-np.inf, np.inf))
+        if self._estimate is None:
+            given = _Predictor(self.model, self.context, self.allowed, self.weights)
+            self._estimate = bind(_estimate, pin(given) if is_kernels(self.model) else given)
+        self._estimate()
+        return self.weights.clip(*self.task.bounds or (-np.inf, np.inf))
 
     def read_ticket(self, ticket: bytes) -> None:
         """Take a ticket's fields by name. Any that it lacks are NaN."""

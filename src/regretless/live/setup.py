@@ -48,7 +48,9 @@ class Setup(Settings):
                 )
 
     def task(self) -> Task:
-        return Task(self.actions, 0, self.reward_range, self.losses, self.floor)
+        return Task(
+            self.actions, 0, self.reward_range, self.losses, self.floor, self.default_reward
+        )
 
     def keys(self) -> NDArray[np.uint64]:
         """Return the key of the agent's draws, in an array that a fork can overwrite."""

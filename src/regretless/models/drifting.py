@@ -10,6 +10,7 @@ from regretless.models.changes import Beliefs, Outlook, review, start_beliefs
 from regretless.models.model import predicts
 from regretless.numerics.hooks import checks, rearranges, reports
 from regretless.numerics.jit import entry, kernels, subroutine
+from regretless.numerics.pin import pin
 from regretless.numerics.scale import Scale
 from regretless.numerics.state import PerArm, Scalars, Scratch, zeros
 from regretless.numerics.vectors import highest, larger, logistic
@@ -113,7 +114,7 @@ class Drifting(NamedTuple):
         for arm in range(len(scores)):
             own = self.apart.shown(arm)
             scores[arm] = own + shared * (self.together.shown(arm) + level - own)
-            scores[arm] = scores[arm] if self.scale.v.count else self.scale.beyond()
+            scores[arm] = scores[arm] if self.scale.v.count else self.scale.usual()
         return scores
 
     def update(self, turn: Turn, arm: int, reward: float) -> bool:
@@ -167,7 +168,7 @@ class Drifting(NamedTuple):
         self.pulled[self.pulls == 0] = self.scale.v.count
         if self.scale.v.count:
             for beliefs in (self.apart, self.together):
-                _review(beliefs)
+                _review(pin(beliefs))
 
     def report(self, truth: Floats | None) -> dict[str, float]:
         shared = self.shared()

@@ -16,7 +16,6 @@ from regretless.spaces.space import Task, Turn
 
 #: Keeps a confident mistake from being ignored.
 LEAST_CURVATURE = 0.005
-_NO_INFORMATION = 1e150
 
 
 @dataclass(frozen=True)
@@ -149,14 +148,14 @@ class Fit(NamedTuple):
     def correct(self, block: int, x: Floats, prediction: float, old: float, new: float) -> float:
         """Change a reward that has been learnt. It moves the weights, and adds no information."""
         v, step = self.v, new - old
-        ridge.absorb(self.factor[block], x, _NO_INFORMATION, self.gain)
+        ridge.absorb(self.factor[block], x, ridge.NO_INFORMATION, self.gain)
         if self.logistic:  # Damped by the most that the link can bend.
             step /= (v.high - v.low) * (1.0 + 0.25 * dot(x, self.gain))
         else:
             change = step * (new + old - 2.0 * prediction - step * dot(x, self.gain))
             v.squares = max(v.squares + change, 0.0)
         add_scaled(self.weights[block], step, self.gain)
-        return _NO_INFORMATION
+        return ridge.NO_INFORMATION
 
     def learnt(self) -> tuple[Array, ...]:
         """Return the arrays that a refit writes. Runs in Python."""

@@ -94,7 +94,7 @@ class ArmMeans(NamedTuple):
     width_factor: float
 
     def estimate(self, turn: Turn) -> Floats:
-        untried = self.scale.beyond()
+        untried = self.scale.usual()
         scores: Floats = self.scores
         for arm in range(len(scores)):
             scores[arm] = self.means[arm] if self.pulls[arm] > 0.0 else untried
@@ -121,7 +121,7 @@ class ArmMeans(NamedTuple):
         return self.scale.deviation()
 
     def counts(self) -> Counts:
-        return Counts(self.pulls)
+        return Counts(self.pulls, own_pulls=self.pulls)
 
     def update(self, turn: Turn, arm: int, reward: float) -> bool:
         arm = self.menu.entry(turn, arm)
@@ -234,7 +234,7 @@ class ArmPosteriors(NamedTuple):
         arms = self.arms
         errors: Floats = self.work[winners.ROWS]
         deviation = self.scale.deviation()
-        arms.estimate(turn)
+        self.doubt.try_first(arms.estimate(turn), arms.pulls, self.scale)
         for arm in range(len(errors)):
             errors[arm] = larger(deviation * arms.inverse_roots[arm], arms.own_error(arm))
         self.doubt.widen(errors, arms.pulls, self.scale, 1.0)

@@ -24,6 +24,7 @@ from regretless.models.refits import refits
 from regretless.numerics import ridge
 from regretless.numerics.hooks import adopts, rearranges
 from regretless.numerics.jit import entry, kernels
+from regretless.numerics.pin import pin
 from regretless.numerics.random import normal, split
 from regretless.numerics.scale import Scale
 from regretless.numerics.state import Fixed, PerArm, Scalars, Scratch, Shared, Unsaved, full, zeros
@@ -70,13 +71,13 @@ def start_joint(
     entries, width = len(table), len(action.vector)
     size = width * len(context.vector)
     fit = start_fit(task, request, form, 1, size, 9)
-    plain = request.theory or request.plain or task.features or form.half_life
+    plain = request.theory or request.plain or form.half_life
     model = JointRegression(
         action,
         context,
         fit,
         start_history(task, 0 if raw else 16_384, size, form.half_life, entries),
-        start_record(entries, 0 if task.features else moves * space.dimension),
+        start_record(entries, moves * space.dimension, task.features > 0),
         variances=zeros(entries),
         shortlist=full(entries, 1.0),
         v=_Bumps(),
@@ -270,13 +271,15 @@ class JointRegression(NamedTuple):
         else:
             arm = self.menu.entry(turn, arm)
             action = self.features[arm]
-        if len(self.context.vector) == 1:
-            self.record.add(turn, self.menu.entry(turn, arm), point, reward)
         context = self.context.expand(turn.context)
         fill(x, 0.0)
         for i in range(len(context)):
             add_scaled(x[i * len(action) :][: len(action)], context[i], action)
-        spread = fit.absorb(turn, 0, x, fit.predict(0, x), reward)
+        guess = fit.predict(0, x)
+        self.record.add(
+            turn, self.menu.entry(turn, arm), point, reward, guess if fit.v.rounds else reward
+        )
+        spread = fit.absorb(turn, 0, x, guess, reward)
         if len(context) == 1:
             for other in range(len(self.variances)):
                 self.variances[other] -= dot(fit.gain, self.features[other]) ** 2 / spread
@@ -299,7 +302,7 @@ class JointRegression(NamedTuple):
         self.features[:] = self.action.expand_all(self.table)
         if len(self.context.vector) == 1:
             self.context.vector[0] = 1.0
-            _recompute_variances(self)
+            _recompute_variances(pin(self))
 
     def design(self, rows: Rows, points: Floats) -> Floats:
         action = self.action.expand_all(points)

@@ -24,6 +24,9 @@ class Doubt(Protocol):
     def widen(self, errors: Floats, pulls: Floats, scale: Scale, unit: float) -> None:
         """Raise standard errors, in place. `unit` turns rewards into the errors' units."""
 
+    def try_first(self, scores: Floats, pulls: Floats, scale: Scale) -> Floats:
+        """Raise the scores of arms that have had none, in place."""
+
 
 @dataclass(frozen=True)
 class Request:
@@ -46,13 +49,15 @@ class Request:
 class Counts(NamedTuple):
     """Views of what a model's estimates rest on.
 
-    `pulls` is empty where actions share what is learnt. `shortlist` marks the actions that span
-    the others, and is empty where none was asked for or needed.
+    `pulls` is empty where actions share what is learnt, and `own_pulls` wherever an estimate rests
+    on more than those. `shortlist` marks the actions that span the others, and is empty where none
+    was asked for or needed.
     """
 
     pulls: Scratch = zeros(0)
     shortlist: Scratch = zeros(0)
     half_life: float = math.inf
+    own_pulls: Scratch = zeros(0)
 
 
 class Model(Protocol):

@@ -13,6 +13,7 @@ class _Constants(NamedTuple):
     memory: float = 10.0  # In changes.
     known: float = 300.0  # The pulls at which an arm counts half towards the pooled figures.
     pooling: float = 10.0  # The pooled variance is worth so many pulls, and one more rare event.
+    rise: float = 2 / 3  # The share of a higher mean's extra variance that a divergence counts.
     tail: float = 3.0  # How far one outlier may raise the size of a rare event.
 
 
@@ -108,7 +109,7 @@ class Noise(NamedTuple):
         v, count, square = self.v, self.peaks[arm, _COUNT], self.peaks[arm, _SQUARE]
         square += self.lone[arm]
         pooled = (square + v.weight * v.variance) / (count + v.weight)
-        return float(larger(pooled, square / (count + 1.0)) + v.event * shortfall)
+        return float(larger(pooled, square / (count + 1.0)) + _CHOSEN.rise * v.event * shortfall)
 
 
 def start_noise(arms: int) -> Noise:

@@ -14,6 +14,7 @@ from regretless.models.model import Counts, Doubt, Request, gives_errors, predic
 from regretless.models.refits import refits
 from regretless.numerics import winners
 from regretless.numerics.jit import entry, kernels
+from regretless.numerics.pin import pin
 from regretless.numerics.random import normal, split
 from regretless.numerics.scale import Scale
 from regretless.numerics.state import PerArm, Scratch, Unsaved, zeros
@@ -207,7 +208,7 @@ class ArmRegressions(NamedTuple):
         fit_afresh(fit, features, whole.rewards, whole.weights, whole.arms, prior, guesses)
         if bumps:
             self.visits[:] = 0.0
-            _recount(self, features, rows.arms, rows.weights)
+            _recount(pin(self), features, rows.arms, rows.weights)
 
 
 predicts.add(ArmRegressions)

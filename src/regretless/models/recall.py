@@ -15,6 +15,7 @@ from regretless.models.shift import ShiftedCurve
 from regretless.numerics.hooks import carry_over
 from regretless.numerics.state import parts
 from regretless.spaces.cells import CellMenu
+from regretless.spaces.space import plain_turn
 
 # Where actions share weights, the most played say nearly all, and the fit stays small.
 _MOST_SHARED = 1024
@@ -52,7 +53,20 @@ def recall(old: Model, means: Floats, new: object) -> bool:
     for _ in range(_NEWTON_STEPS if fit.logistic else 1):
         history.v.due = 0
         new.refit()
+    if isinstance(old.menu, CellMenu) and not isinstance(new, ArmRegressions):
+        _keep_peaks(old.menu, pulls, means, new)
     return True
+
+
+def _keep_peaks(
+    cells: CellMenu, pulls: Floats, means: Floats, new: JointRegression | ShiftedCurve
+) -> None:
+    """Record what the new fit leaves unexplained, which is all that it knows of a narrow peak."""
+    assert isinstance(new.menu, CellMenu)
+    blank = np.full(new.history.contexts.shape[1], np.nan)
+    guesses = new.estimate(plain_turn(0, blank, np.zeros(0, bool), False, blank, blank))
+    counts, totals = (new.menu.shares(cells.centres, cells.widths) @ np.c_[pulls, pulls * means]).T
+    new.record.pulls[:], new.record.totals[:] = counts, totals - counts * guesses
 
 
 def _pulls(model: Model, means: Floats) -> tuple[Floats, bool]:

@@ -25,8 +25,9 @@ class _Recorded(Scalars):
 
 @kernels
 class Record(NamedTuple):
-    """Unused with contexts. Where cells move, `latest` is a ring of rewards, each with its point.
+    """Where cells move, `latest` is a ring of rewards, each with its point.
 
+    With contexts a cell has no one mean, so the record is `relative`: of the errors of prediction.
     `errors` is a standard error, in units of the noise, for each cell that `overrule` changed.
     """
 
@@ -35,13 +36,15 @@ class Record(NamedTuple):
     latest: Floats
     v: _Recorded
     errors: Scratch
+    relative: bool
 
-    def add(self, turn: Turn, entry: int, point: Floats, reward: float) -> None:
+    def add(self, turn: Turn, entry: int, point: Floats, reward: float, guess: float) -> None:
         if turn.age:
             self.totals[entry] += reward - turn.replaces
             if turn.age <= min(len(self.latest), self.v.rounds):
-                self.latest[(self.v.rounds - turn.age) % LATEST, 0] = reward
+                self.latest[(self.v.rounds - turn.age) % LATEST, 0] += reward - turn.replaces
             return
+        reward -= self.relative * guess
         self.pulls[entry] += 1.0
         self.totals[entry] += reward
         if len(self.latest):
@@ -55,8 +58,10 @@ class Record(NamedTuple):
         limit = 2.0 * math.log(len(scores)) * noise * noise
         for cell in range(len(scores)):
             pulls, self.errors[cell] = self.pulls[cell], 0.0
-            if (self.totals[cell] - pulls * scores[cell]) ** 2 > limit * pulls:
-                surprise = self.totals[cell] / pulls - scores[cell]
+            excess = self.totals[cell] - (0.0 if self.relative else pulls * scores[cell])
+            # An old error that held a cell back would never be put right.
+            if excess**2 > limit * pulls and (excess > 0.0 or not self.relative):
+                surprise = excess / pulls
                 scores[cell] += surprise
                 # A peak may fill only part of the cell, whose rewards then vary by its height.
                 self.errors[cell] = larger(surprise / noise, 1.0) / math.sqrt(pulls)
@@ -96,7 +101,7 @@ class Record(NamedTuple):
 checks.add(Record)
 
 
-def start_record(entries: int, dimension: int) -> Record:
+def start_record(entries: int, dimension: int, relative: bool) -> Record:
     """`dimension` is 0 unless it must follow moving cells."""
     latest = zeros(LATEST if dimension else 0, 1 + dimension)
-    return Record(zeros(entries), zeros(entries), latest, _Recorded(), zeros(entries))
+    return Record(zeros(entries), zeros(entries), latest, _Recorded(), zeros(entries), relative)

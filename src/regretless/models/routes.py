@@ -23,6 +23,7 @@ from regretless.models.refits import refits
 from regretless.numerics import ridge
 from regretless.numerics.hooks import checks, in_range
 from regretless.numerics.jit import entry, kernels
+from regretless.numerics.pin import pin
 from regretless.numerics.random import split, u64
 from regretless.numerics.scale import Scale
 from regretless.numerics.state import Fixed, Scalars, Scratch, Unsaved, zeros
@@ -235,7 +236,7 @@ class EdgeRegression(NamedTuple):
         if self.spans and spanner_is_due(self.v, fit):
             thetas = np.tile(fit.weights, (_POOL, 1))
             features = np.empty((_POOL, len(self.x)))
-            features = features[: _list_pool(self, thetas, features)]
+            features = features[: _list_pool(pin(self), thetas, features)]
             members = spanner(features, features @ fit.weights[0], fit)[:_MOST_SPANNED]
             self.spanned_hops[:] = 0
             self.spanned[: len(members)] = self.menu.routes[members]

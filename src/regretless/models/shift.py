@@ -14,8 +14,10 @@ from regretless.models.history import History, Rows, start_history
 from regretless.models.joint import CELLS_AN_AXIS
 from regretless.models.linear import Refitted
 from regretless.models.model import Counts, OffersEstimates, Request, predicts
+from regretless.models.record import Record, start_record
 from regretless.models.refits import refits
 from regretless.numerics.jit import entry, kernel, kernels
+from regretless.numerics.pin import pin
 from regretless.numerics.scale import Scale
 from regretless.numerics.state import Scratch, Unsaved, zeros
 from regretless.numerics.vectors import copy, dot, fill, larger
@@ -50,7 +52,9 @@ class Shift(Refitted, OffersEstimates):
             growth=1.9
         )
         menu = cell_menu(task.space, _CELLS)
-        return ShiftedCurve(basis, fit, history, menu, fit.scale, zeros(_CELLS), zeros(size))
+        record, scratch = start_record(_CELLS, 0, True), (zeros(_CELLS), zeros(size))
+        local = not (request.theory or self.half_life)
+        return ShiftedCurve(basis, fit, history, record, menu, fit.scale, *scratch, local)
 
     def estimation_error(self, task: Task, request: Request) -> float:
         return len(self.estimates(task, request).x) * math.log((request.horizon or 1) + 1)
@@ -91,16 +95,19 @@ class ShiftedCurve(NamedTuple):
     """The weights are g's, then b's, then v's and h's in turn for each context feature.
 
     An extended Kalman filter tracks them, and refits are Gauss-Newton steps. h's weights are
-    stored times `fit.v.guess`, a reward scale, so that all weights share units.
+    stored times `fit.v.guess`, a reward scale, so that all weights share units. If it is `local`,
+    a cell's `record` may show a peak that is too narrow for the curves.
     """
 
     basis: Basis
     fit: Fit
     history: History
+    record: Record
     menu: CellMenu
     scale: Unsaved[Scale]
     scores: Scratch
     x: Scratch
+    local: bool
 
     def lift_and_shift(self, context: Floats) -> tuple[float, float]:
         weights = self.fit.weights[0][_CURVE:]
@@ -122,6 +129,8 @@ class ShiftedCurve(NamedTuple):
             )
         if self.fit.v.guess == 0.0:  # Nothing is known until the first fit.
             fill(scores, 0.0)
+        elif self.local:
+            self.record.overrule(scores, self.fit.noise())
         return scores
 
     def noise(self) -> float:
@@ -147,6 +156,8 @@ class ShiftedCurve(NamedTuple):
         if not self.history.is_open():
             self.basis.watch(turn.context)
         prediction = self.linearise(self.basis.expand(turn.context), self.menu.unit(turn, 0))
+        guess = prediction if self.fit.v.guess else reward
+        self.record.add(turn, self.menu.entry(turn, arm), turn.point, reward, guess)
         self.fit.absorb(turn, 0, self.x, prediction, reward)
         return self.history.append(turn, arm, reward)
 
@@ -212,7 +223,7 @@ class ShiftedCurve(NamedTuple):
             weights[:] = 0.0
         shift[:] = fit.v.guess * start
         for step in range(steps):
-            _linearise_all(self, contexts, actions, features)
+            _linearise_all(pin(self), contexts, actions, features)
             before = shift.copy()
             targets = rows.rewards + features[:, _CURVE + 1 :: 2] @ shift
             data = features, targets, rows.weights, None

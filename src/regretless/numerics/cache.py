@@ -95,7 +95,6 @@ def _remove_old_folders(home: Path) -> None:
 
 
 def _classes(kind: types.Type) -> Iterator[type]:
-    kind = getattr(kind, "pinned", kind)
     if isinstance(kind, types.BaseNamedTuple):
         yield kind.instance_class
     if isinstance(kind, types.BaseTuple):

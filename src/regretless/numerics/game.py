@@ -13,6 +13,7 @@ import numpy as np
 from regretless.base.arrays import Bools, Floats, Ints
 from regretless.numerics.hooks import checks, in_range, rescues
 from regretless.numerics.jit import entry, kernel, kernels, subroutine
+from regretless.numerics.pin import pin
 from regretless.numerics.state import Fixed, Scalars, Scratch, Unsaved, zeros
 from regretless.numerics.tableau import optimise
 from regretless.numerics.vectors import dot, fill, highest, larger, lowest, multiply, total
@@ -146,7 +147,7 @@ class Game(NamedTuple):
         self.columns[: self.v.columns] = columns[p > 0]
         self.p[:] = 0.0
         self.p[columns[p > 0]] = p[p > 0] / p[p > 0].sum()
-        _certify_from_python(self)
+        _certify_from_python(pin(self))
 
 
 checks.add(Game)

@@ -165,20 +165,6 @@ def is_kernels(state: object) -> bool:
     return type(state) in _METHODS
 
 
-def compiled_type(state: object) -> object:
-    """Return a state's type in compiled code, or None if some part of it is plain Python."""
-    if not ENABLED or not is_kernels(state):
-        return None
-    try:
-        return numba.typeof(state)
-    except ValueError:
-        return None
-
-
-def is_compiled(state: object) -> bool:
-    return compiled_type(state) is not None
-
-
 def unsigned(key: int) -> int:
     """Return a key as entries must be given it: a plain int would be taken as signed."""
     return cast(int, np.uint64(key))

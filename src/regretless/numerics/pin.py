@@ -1,91 +1,193 @@
-"""Calling compiled code on a state without converting its arrays at every call.
+"""Giving compiled code a state by its address.
 
-Unboxing costs more than most kernels do. So a state is converted once, into a block of memory,
-and later calls pass only that block's address.
+Numba converts each of a tuple's arrays at every call from Python, and passes them all to every
+kernel, which costs more than most kernels do and doubles the time to compile. So a state is laid
+out once, in a block of memory, and a kernel reads only the fields that it uses.
 """
 
 import ctypes
 import functools
+import hashlib
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from llvmlite import ir
 from numba.core import types
-from numba.core.registry import cpu_target
 from numba.extending import (
     NativeValue,
-    intrinsic,
     lower_builtin,
+    lower_getattr_generic,
     models,
     register_model,
-    type_callable,
+    typeof_impl,
     unbox,
 )
 
 from regretless.base.background import shielded
-from regretless.numerics.jit import compiled_type, is_kernels, quick_entry
+from regretless.numerics.jit import ENABLED, is_kernels
 
 T = TypeVar("T")
+_WORD = ir.IntType(64)
+_ONE_WORD = types.Record, types.Integer, types.Float, types.Boolean, types.NoneType
 _C_TYPES: dict[type, type[ctypes.c_int64 | ctypes.c_double]] = {
     int: ctypes.c_int64,
     float: ctypes.c_double,
 }
 
 
-class _Address(types.Type):  # type: ignore[misc]
-    def __init__(self, pinned: object) -> None:
-        self.pinned = pinned
-        super().__init__(f"Address({pinned})")
+class _AtAddress(types.NamedTuple):  # type: ignore[misc]
+    """A named tuple whose value is a pointer to its fields."""
 
-    @property
-    def key(self) -> object:
-        return self.pinned
-
-
-register_model(_Address)(models.OpaqueModel)
+    @functools.cached_property
+    def mangling_args(self) -> tuple[str, tuple[()]]:
+        # Symbols would otherwise spell out every field's type, at thousands of letters each.
+        return "At" + hashlib.sha256(self.name.encode()).hexdigest()[:16], ()
 
 
-@unbox(_Address)  # type: ignore[untyped-decorator]
-def _unbox(kind: object, value: object, c: Any) -> object:
-    return NativeValue(c.pyapi.long_as_voidptr(value))
+@register_model(_AtAddress)
+class _Pointer(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: object, kind: _AtAddress) -> None:
+        super().__init__(manager, kind, _WORD.as_pointer())
 
-
-@intrinsic  # type: ignore[untyped-decorator]
-def _write(typing_context: object, block: object, state: object) -> object:
-    def generate(context: Any, builder: Any, signature: object, values: Any) -> object:
-        data = context.make_array(block)(context, builder, values[0]).data
-        builder.store(values[1], builder.bitcast(data, values[1].type.as_pointer()))
-        return context.get_dummy_value()
-
-    return types.none(block, state), generate
-
-
-def unpin(address: T) -> T:
-    """Return the state behind the first argument of a function given to `Pinned.bind`."""
-    return address
-
-
-@type_callable(unpin)  # type: ignore[untyped-decorator]
-def _type_unpin(typing_context: object) -> object:
-    return lambda address: address.pinned
-
-
-@lower_builtin(unpin, _Address)  # type: ignore[untyped-decorator]
-def _lower_unpin(context: Any, builder: Any, signature: Any, values: Any) -> object:
-    layout = context.get_value_type(signature.return_type)
-    return builder.load(builder.bitcast(values[0], layout.as_pointer()), typ=layout)
-
-
-@quick_entry
-def _pin(block: object, state: object) -> None:
-    _write(block, state)
+    def from_argument(self, builder: object, value: Any) -> object:
+        # This lets a field be read before a loop, even if the loop reads it only sometimes.
+        value.attributes.dereferenceable, value.attributes.align = 8 * _words(self.fe_type), 8
+        return value
 
 
 @functools.cache
-def _size(kind: _Address) -> int:
-    context = cpu_target.target_context
-    return int(shielded(lambda: context.get_abi_sizeof(context.get_value_type(kind.pinned))))
+def _pinned_type(kind: Any) -> Any:
+    """Small tuples of settings stay values, so that they can mix with those that kernels make."""
+    if not (isinstance(kind, types.BaseTuple) and _holds_memory(kind)):
+        return kind
+    fields = [_pinned_type(field) for field in kind]
+    if isinstance(kind, types.BaseNamedTuple):
+        return _AtAddress(fields, kind.instance_class)
+    return types.BaseTuple.from_types(fields)
+
+
+def _holds_memory(kind: Any) -> bool:
+    if isinstance(kind, types.BaseTuple):
+        return any(map(_holds_memory, kind))
+    return isinstance(kind, types.Array | types.Record)
+
+
+@functools.cache
+def _words(kind: Any) -> int:
+    if isinstance(kind, types.BaseTuple):
+        return sum(map(_words, kind))
+    if isinstance(kind, types.Array):
+        return int(1 + 2 * kind.ndim)
+    if isinstance(kind, _ONE_WORD):
+        return 1
+    raise ValueError(f"a compiled state cannot hold a {kind}")
+
+
+def _lay_out(value: Any, words: list[int]) -> list[int]:
+    if isinstance(value, tuple):
+        for field in value:
+            _lay_out(field, words)
+    elif isinstance(value, np.ndarray | np.void):
+        array = np.asarray(value)  # For a record, a view of it.
+        words += array.ctypes.data, *array.shape, *array.strides
+    else:
+        bits = np.asarray(0 if value is None else value).tobytes()
+        words.append(int(np.frombuffer(bits.ljust(8, b"\0"), np.int64)[0]))
+    return words
+
+
+def _read(context: Any, builder: Any, kind: Any, start: object) -> object:
+    def word(index: int, element: object = _WORD) -> object:
+        place = builder.gep(start, [_WORD(index)], inbounds=True)
+        value = builder.load(builder.bitcast(place, ir.PointerType(element)), align=8, typ=element)
+        value.set_metadata("invariant.load", builder.module.add_metadata([]))
+        return value
+
+    if isinstance(kind, _AtAddress):
+        return start
+    if isinstance(kind, types.BaseTuple):
+        fields = [_field(context, builder, kind, start, index) for index in range(len(kind))]
+        return context.make_tuple(builder, kind, fields)
+    if isinstance(kind, types.Array):
+        array, axes = context.make_array(kind)(context, builder), range(1, 1 + kind.ndim)
+        context.populate_array(
+            array,
+            data=word(0, array.data.type),
+            shape=[word(axis) for axis in axes],
+            strides=[word(axis + kind.ndim) for axis in axes],
+            itemsize=context.get_abi_sizeof(context.get_data_type(kind.dtype)),
+            meminfo=None,
+        )
+        return array._getvalue()
+    if isinstance(kind, types.Record):
+        return word(0, context.get_value_type(kind))
+    model = context.data_model_manager[kind]
+    return model.from_data(builder, word(0, model.get_data_type()))
+
+
+@lower_builtin("static_getitem", _AtAddress, types.IntegerLiteral)  # type: ignore[untyped-decorator]
+def _item(context: object, builder: object, signature: Any, values: Any) -> object:
+    kind = signature.args[0]
+    return _field(context, builder, kind, values[0], range(len(kind))[values[1]])
+
+
+@lower_getattr_generic(_AtAddress)  # type: ignore[untyped-decorator]
+def _attribute(context: object, builder: object, kind: Any, start: object, name: str) -> object:
+    return _field(context, builder, kind, start, kind.fields.index(name))
+
+
+def _field(context: object, builder: Any, kind: Any, start: object, index: int) -> object:
+    offset = sum(map(_words, kind.types[:index]))
+    return _read(context, builder, kind[index], builder.gep(start, [_WORD(offset)], inbounds=True))
+
+
+class _Address(int):
+    kind: _AtAddress
+    owners: object  # Keeps the block alive, and the arrays that it points to.
+
+
+typeof_impl.register(_Address)(lambda address, context: address.kind)
+
+
+@unbox(_AtAddress)  # type: ignore[untyped-decorator]
+def _unbox(kind: object, value: object, c: Any) -> object:
+    return NativeValue(c.builder.bitcast(c.pyapi.long_as_voidptr(value), _WORD.as_pointer()))
+
+
+def _type_of(state: object) -> Any:
+    """Return a state's type in compiled code, or None if some part of it is plain Python."""
+    if not (ENABLED and is_kernels(state)):
+        return None
+    try:
+        kind = numba.typeof(state)
+        _words(kind)  # Refuses what cannot be laid out.
+    except ValueError:
+        return None
+    return _pinned_type(kind)
+
+
+def is_compiled(state: object) -> bool:
+    return _type_of(state) is not None
+
+
+def pin(state: T, like: object = None) -> T:
+    """Return what to give an entry in place of a state: its address, if it can be compiled.
+
+    Working out a type is slow, so that of an address which is `like` this one is taken on trust.
+    """
+    kind = like.kind if isinstance(like, _Address) else _type_of(state)
+    if not isinstance(kind, _AtAddress):
+        return state
+    block = np.array(_lay_out(state, []), np.int64)
+    address = _Address(block.ctypes.data)
+    address.kind, address.owners = kind, (block, state)
+    return cast(T, address)
+
+
+def is_pinned(state: object) -> bool:
+    return isinstance(state, _Address)
 
 
 @functools.cache
@@ -103,50 +205,32 @@ def _machine_code(function: Any, signature: tuple[object, ...]) -> int:
     )
 
 
-class Pinned:
-    """A state that compiled functions can reach cheaply. A plain-Python state runs as Python."""
+def bind(function: Any, state: object, *examples: float) -> Callable[..., Any]:
+    """Return an entry with a state as its first argument. It runs as Python unless that is pinned.
 
-    def __init__(self, state: object, core: object, like: "Pinned | None" = None) -> None:
-        """`state` runs compiled if `core`, the part of it that may be a user's own, can.
+    The other arguments are not checked: they must have the types of the examples.
+    """
+    if not isinstance(state, _Address):
+        return functools.partial(getattr(function, "py_func", function), state)
+    return functools.partial(_compiled(function, (state.kind, *map(numba.typeof, examples))), state)
 
-        Working out a type is slow, so that of a state which is `like` this one is taken on trust.
-        """
-        self._state = state  # Keeps alive the arrays that the block points to.
-        self._type: _Address | None = None
-        if like is not None:
-            self._type = like._type
-        elif is_kernels(core) and (kind := compiled_type(state)) is not None:
-            self._type = _Address(kind)
-        self.compiled = self._type is not None
-        if self._type is not None:
-            self._block = np.zeros(_size(self._type) // 8 + 1, np.int64)
-            _compiled(_pin, (numba.int64[::1], self._type.pinned))(self._block, state)
 
-    def bind(self, function: Any, *examples: float) -> Callable[..., Any]:
-        """Return an entry with this state as its first argument.
+def bind_unlocked(function: Any, state: object, *examples: float) -> Callable[..., bool]:
+    """Like `bind`, for an entry that returns a flag, with the GIL released while it runs.
 
-        The other arguments are not checked: they must have the types of the examples, and the
-        result must not outlive this object.
-        """
-        if self._type is None:
-            return functools.partial(getattr(function, "py_func", function), self._state)
-        compiled = _compiled(function, (self._type, *map(numba.typeof, examples)))
-        return functools.partial(compiled, self._block.ctypes.data)
+    It calls the same machine code, by Numba's convention, so nothing is compiled twice.
+    """
+    if not isinstance(state, _Address):
+        return bind(function, state)
+    code = _machine_code(function, (state.kind, *map(numba.typeof, examples)))
+    pointer, kinds = ctypes.c_void_p, [_C_TYPES[type(example)] for example in examples]
+    flag, fault = ctypes.c_int64(), ctypes.c_void_p()
+    first = ctypes.byref(flag), ctypes.byref(fault), state
+    native = ctypes.CFUNCTYPE(ctypes.c_int, pointer, pointer, pointer, *kinds)(code)
 
-    def bind_unlocked(self, function: Any, *examples: float) -> Callable[..., bool]:
-        """Like `bind`, for an entry that returns a flag, with the GIL released while it runs.
+    def call(*arguments: float) -> bool:
+        if native(*first, *arguments):
+            raise ArithmeticError(f"{function.__name__} failed")
+        return bool(flag.value)
 
-        It calls the same machine code, by Numba's convention, so nothing is compiled twice.
-        """
-        address = _machine_code(function, (self._type, *map(numba.typeof, examples)))
-        pointer, kinds = ctypes.c_void_p, [_C_TYPES[type(example)] for example in examples]
-        flag, fault = ctypes.c_int64(), ctypes.c_void_p()
-        first = ctypes.byref(flag), ctypes.byref(fault), self._block.ctypes.data
-        native = ctypes.CFUNCTYPE(ctypes.c_int, pointer, pointer, pointer, *kinds)(address)
-
-        def call(*arguments: float) -> bool:
-            if native(*first, *arguments):
-                raise ArithmeticError(f"{function.__name__} failed")
-            return bool(flag.value)
-
-        return call
+    return call

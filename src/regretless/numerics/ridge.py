@@ -15,6 +15,9 @@ from regretless.numerics.jit import kernel, subroutine
 from regretless.numerics.random import Key, normal, split
 from regretless.numerics.vectors import add_scaled, dot
 
+#: A noise with which `absorb` only works out the gain.
+NO_INFORMATION = 1e150
+
 
 @functools.lru_cache(maxsize=8)
 def diagonal(size: int) -> Ints:

@@ -97,9 +97,9 @@ class Scale(NamedTuple):
             return 0.5 * self.width()
         return min(math.sqrt(self.v.squares / self.v.count), 0.5 * self.width())
 
-    def beyond(self) -> float:
-        """Return a value above every reward, for an arm that has had none."""
-        return self.v.high + self.width()
+    def usual(self) -> float:
+        """Return the guess for an arm that has had no reward."""
+        return self.v.average if self.v.count else 0.5 * (self.v.low + self.v.high)
 
     def as_loss(self, reward: float) -> float:
         """Return a reward's place in the window, from 0 at the top to 1 at the bottom."""

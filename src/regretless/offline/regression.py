@@ -15,6 +15,7 @@ from regretless.models import Independent, Linear
 from regretless.models.model import Predicts, Request
 from regretless.models.refits import refits
 from regretless.numerics.jit import entry
+from regretless.numerics.pin import pin
 from regretless.numerics.random import u64
 from regretless.numerics.vectors import dot
 from regretless.offline.targets import Target, of_arms
@@ -42,13 +43,9 @@ def _predict(
     contexts, arms, rewards, nothing = rows
     for row in range(start, len(arms)):
         turn = plain_turn(u64(0), contexts[row], nothing, False, out[0][:0], out[0][:0])
-        scores, window = model.estimate(turn), model.scale.v
+        scores = model.estimate(turn)
         for arm in range(len(scores)):
-            # An untried arm is scored above every reward, and is better guessed as the mean.
-            untried = scores[arm] >= model.scale.beyond()
-            scores[arm] = (
-                window.average if untried else min(max(scores[arm], window.low), window.high)
-            )
+            scores[arm] = model.scale.confine(scores[arm])
         out[row, 0], out[row, 1] = dot(scores, table[which[row]]), scores[arms[row]]
         if model.update(turn, arms[row], rewards[row]):
             return row + 1
@@ -88,9 +85,9 @@ def predictions(log: Log, target: Target) -> tuple[Floats, Floats]:
         log.rewards.copy(),
         np.zeros(0, bool),
     )
-    out, row = np.empty((len(log), 2)), 0
+    out, row, pinned = np.empty((len(log), 2)), 0, pin(model)
     while row < len(log):
-        row = _predict(model, rows, np.ascontiguousarray(target.table), which, out, row)
+        row = _predict(pinned, rows, np.ascontiguousarray(target.table), which, out, row)
         for part in refits.within(model):  # Nothing waits on these, so they have no lag.
             if part.refit_seconds():
                 part.refit()

@@ -1,10 +1,8 @@
 """The policy to use when there is no reason for another."""
 
 from regretless.models.changes import Outlook
-from regretless.models.drifting import start_drifting
 from regretless.policies.adversarial.scrible import Scrible
-from regretless.policies.guard import Guarded
-from regretless.policies.matching import Curiosity, Matching, start_matching
+from regretless.policies.matching import Believing, Curiosity
 from regretless.policies.policy import Policy
 from regretless.policies.structured.square_cb import SquareCB
 from regretless.policies.structured.thompson import Thompson
@@ -13,11 +11,8 @@ from regretless.spaces.bodies import Body
 from regretless.spaces.paths import Paths
 from regretless.spaces.space import Task
 
-_OUTLOOK = Outlook(changes=0.7, breadth=2.5, parting=0.05, habit=1.5, creep=0.3)
-_CURIOSITY = Curiosity(slope=2.5, bend=0.5, checks=1.5)
 
-
-class Auto(Guarded):
+class Auto(Believing):
     """The default: it suits any rewards and any actions, and needs no settings.
 
     On a list of arms it learns each one's noise, how often they change and whether they move
@@ -26,6 +21,9 @@ class Auto(Guarded):
     body, `Scrible`.
     """
 
+    outlook = Outlook(changes=0.7, breadth=2.5, parting=0.05, habit=1.5, creep=0.3)
+    curiosity = Curiosity(slope=2.5, bend=0.5, checks=1.5)
+
     def resolve(self, task: Task) -> Policy:
         if isinstance(task.space, Arms) and not task.features:
             return self
@@ -33,12 +31,5 @@ class Auto(Guarded):
             return Scrible().resolve(task)
         return (Thompson() if isinstance(task.space, Paths) else SquareCB()).resolve(task)
 
-    def start(self, task: Task) -> Matching:
-        self.needs_arms(task)
-        return start_matching(start_drifting(task, _OUTLOOK), _CURIOSITY)
-
     def reads_contexts(self, task: Task) -> bool:
         return not isinstance(task.space, Body | Paths)
-
-    def covers(self, task: Task) -> bool:
-        return True

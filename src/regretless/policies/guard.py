@@ -9,6 +9,7 @@ import numpy as np
 from regretless.base.arrays import Bools, Floats, Ints
 from regretless.numerics.hooks import NEW, rearranges
 from regretless.numerics.jit import entry, kernel, kernels, subroutine
+from regretless.numerics.pin import pin
 from regretless.numerics.state import PerArm, Scalars, Scratch, Unsaved, zeros
 from regretless.numerics.vectors import larger, multiply, total
 from regretless.policies.levels import Levels, start_levels
@@ -24,7 +25,7 @@ class _Constants(NamedTuple):
 
     probes: float = 1.5
     start: float = 200.0
-    silent: float = 4.0  # Times as many while its reward has made few moves, like a rare payer's.
+    steady: float = 4.0  # Times as many while its reward has made few moves, like a rare payer's.
     few_moves: float = 5.0
     haste: float = 10.0  # A debt is paid over this part of the rounds so far.
     mixing: float = 5.0  # The uniform share for each unit of doubt about a round's level.
@@ -51,7 +52,9 @@ class Guarded(Policy):
         if self.has_separate_arms(task) and all(
             getattr(self, s.name) == s.default for s in settings
         ):
-            state = Mixed(state, start_guard(task), arm_menu(arms), zeros(arms), -12)
+            state = Mixed(
+                state, start_guard(task, self.covers(task)), arm_menu(arms), zeros(arms), -12
+            )
         return with_floor(state, task)
 
     def amends(self, task: Task) -> bool:
@@ -61,12 +64,12 @@ class Guarded(Policy):
 class _Watch(Scalars):
     """`reserved` is worked out again at the round `due`, and sums to `mass`.
 
-    `pardon` is the pulls that each arm is taken to have had before the guard began.
+    `steps` sums the squared steps between an arm's rewards. `pardon` is the pulls that each arm
+    is taken to have had before the guard began.
     """
 
     rounds: float = 0.0
-    average: float = 0.0
-    squares: float = 0.0
+    steps: float = 0.0
     due: float = 0.0
     mass: float = 0.0
     pardon: float = 0.0
@@ -76,15 +79,19 @@ class _Watch(Scalars):
 
 @kernels
 class Guard(NamedTuple):
-    """Sets rounds aside for three things that no policy's own estimates can tell it.
+    """Sets rounds aside for four things that no policy's own estimates can tell it.
 
     An arm may hide a rare, large reward. A newcomer is no better for being unknown, so it is kept
-    from the policy and given about a fair share, for up to `trial` pulls. And an arm may look good
-    only for the rounds in which it is allowed. `low` and `high` are infinite if undeclared.
+    from the policy and given about a fair share, for up to `trial` pulls. An arm may look good
+    only for the rounds in which it is allowed. And where no answer means the `default` reward, only
+    another arm's answer shows that an arm has none. So no arm may take all the rounds, as an
+    untried one would, or any under a policy that is `decisive`.
+
+    `low` and `high` are infinite if undeclared, and `default` is NaN.
     """
 
     pulls: PerArm
-    means: PerArm
+    totals: PerArm
     latest: PerArm
     moves: PerArm
     trial: PerArm
@@ -95,6 +102,8 @@ class Guard(NamedTuple):
     settled: Unsaved[Bools]
     low: float
     high: float
+    default: float
+    decisive: bool
 
     def shares(self, turn: Turn) -> tuple[Floats, float]:
         if not turn.restricted:
@@ -106,58 +115,65 @@ class Guard(NamedTuple):
 
     def narrow(self, turn: Turn) -> Turn:
         left = 0
-        for arm in range(len(self.settled) if self.v.newcomers else 0):
-            self.settled[arm] = turn.allows(arm) and self.trial[arm] == 0.0
+        for arm in range(len(self.settled) if self.v.newcomers or self.decisive else 0):
+            mute = self.decisive and self.latest[arm] == self.default and self.moves[arm] <= 1.0
+            self.settled[arm] = turn.allows(arm) and self.trial[arm] == 0.0 and not mute
             left += self.settled[arm]
         return turn.among(self.settled if left else turn.allowed, turn.restricted or left > 0)
 
     def level(self, turn: Turn, arm: int, reward: float) -> float:
-        v, pulls, surprise = self.v, self.pulls[arm], reward - self.means[arm]
-        v.rounds += 1.0
-        change = reward - v.average
-        v.average += change / v.rounds
-        v.squares += change * (reward - v.average)
-        v.coins &= (reward == self.low) | (reward == self.high)
-        self.pulls[arm] += 1.0
-        self.means[arm] += surprise / (pulls + 1.0)
-        self.moves[arm] += reward != self.latest[arm]
-        self.latest[arm] = reward
-        level = 0.0
+        v, step, level = self.v, reward - self.latest[arm], 0.0
         if turn.restricted or self.levels.v.rounds > 0.0:
-            level = _observe(self.levels, turn, arm, surprise, pulls, v.rounds)
+            level = _observe(self, turn, arm, reward)
+        v.coins &= (reward == self.low) | (reward == self.high)
+        v.steps += step * step if self.pulls[arm] > 0.0 else 0.0
+        v.rounds += turn.age == 0
+        self.pulls[arm] += turn.age == 0
+        self.totals[arm] += reward - turn.replaces if turn.age else reward
+        self.moves[arm] += step != 0.0
+        self.latest[arm] = reward
         if v.rounds >= v.due or self.trial[arm] > 0.0:
             _plan(self)
         return level
 
+    def mean(self, arm: int) -> float:
+        return float(self.totals[arm] / larger(self.pulls[arm], 1.0))
+
     def plan(self) -> None:
         v, arms, t = self.v, len(self.pulls), self.v.rounds + 1.0
-        fair, best, tried, usual = 1.0 / arms, -math.inf, 0.0, 0.0
-        for arm in range(arms):
-            best = larger(best, self.means[arm] if self.pulls[arm] > 0.0 else -math.inf)
-            tried, usual = tried + (self.pulls[arm] > 0.0), usual + self.means[arm]
-        dear = 2.0 * larger(best - usual / larger(tried, 1.0), 0.0)
-        owed = _CHOSEN.probes * (math.sqrt(t * fair + _CHOSEN.start) - math.sqrt(_CHOSEN.start))
+        v.due = v.rounds + t / (4.0 * _CHOSEN.haste)
+        silent = not math.isnan(self.default)
         # Coin flips in a declared range hide nothing, and a range bounds what anything else can.
-        owed, bound = 0.0 if v.coins else owed, math.log(t + 1.0)
-        mixing = fair * min(_CHOSEN.mixing * self.levels.v.doubt, math.sqrt(arms / t))
+        if v.coins and not (v.mass or v.newcomers or self.levels.v.doubt or silent):
+            return
+        fair, best, tried, usual = 1.0 / arms, -math.inf, 0, 0.0
         for arm in range(arms):
-            room, gap = bound * (self.high - self.means[arm]), best - self.means[arm]
+            best = larger(best, self.mean(arm) if self.pulls[arm] > 0.0 else -math.inf)
+            tried, usual = tried + (self.pulls[arm] > 0.0), usual + self.mean(arm)
+        dear = 2.0 * larger(best - usual / larger(1.0 * tried, 1.0), 0.0)
+        owed = _CHOSEN.probes * (math.sqrt(t * fair + _CHOSEN.start) - math.sqrt(_CHOSEN.start))
+        owed, bound = 0.0 if v.coins else owed, math.log(t + 1.0)
+        listens = self.decisive or (silent and tried + v.newcomers < arms)
+        mixing = 1.0 if listens else _CHOSEN.mixing * self.levels.v.doubt
+        mixing = fair * min(mixing, math.sqrt(arms / t))
+        for arm in range(arms):
+            room, gap = bound * (self.high - self.mean(arm)), best - self.mean(arm)
             # An arm far behind the others would need a far larger jackpot.
             due = owed * (dear / gap if gap > dear else 1.0)
-            due = due if self.moves[arm] > _CHOSEN.few_moves else _CHOSEN.silent * owed
+            due = due if self.moves[arm] > _CHOSEN.few_moves else _CHOSEN.steady * owed
             due = room / gap if due * gap > room else due
             debt = _CHOSEN.haste * (np.floor(due) - self.pulls[arm] - v.pardon) / t
             self.reserved[arm] = min(larger(debt, mixing), fair)
         if v.newcomers:
             self.judge_newcomers()
         v.mass = _capped(self.reserved, arms)
-        v.due = v.rounds + t / (4.0 * _CHOSEN.haste)
 
     def judge_newcomers(self) -> None:
-        v = self.v
-        v.newcomers, deviation = 0, math.sqrt(v.squares / larger(v.rounds, 1.0)) + 1e-140
+        v, rounds = self.v, larger(total(self.pulls), 1.0)
+        average, deviation = total(self.totals) / rounds, math.sqrt(0.5 * v.steps / rounds) + 1e-140
+        v.newcomers = 0
         for arm in range(len(self.pulls)):
-            z = (self.means[arm] - v.average) * math.sqrt(self.pulls[arm]) / deviation
+            z = (self.mean(arm) - average) * math.sqrt(self.pulls[arm]) / deviation
             if self.pulls[arm] >= self.trial[arm] or abs(z) > _CHOSEN.sure:
                 self.trial[arm] = 0.0
             else:
@@ -170,7 +186,7 @@ class Guard(NamedTuple):
         if self.v.rounds:
             self.trial[kept == NEW] += 1.0
         self.v.newcomers = int(np.count_nonzero(self.trial))
-        _replan(self)
+        _replan(pin(self))
 
 
 rearranges.add(Guard)
@@ -189,10 +205,9 @@ def _capped(shares: Floats, choices: int) -> float:
 
 
 @subroutine
-def _observe(
-    levels: Levels, turn: Turn, arm: int, surprise: float, pulls: float, rounds: float
-) -> float:
-    return levels.observe(turn, arm, surprise, pulls, rounds)
+def _observe(guard: Guard, turn: Turn, arm: int, reward: float) -> float:
+    mean, pulls = guard.mean(arm), guard.pulls[arm]
+    return guard.levels.observe(turn, arm, reward, mean, pulls, guard.v.rounds + 1.0)
 
 
 @subroutine
@@ -205,8 +220,10 @@ def _replan(guard: Guard) -> None:
     _plan(guard)
 
 
-def start_guard(task: Task) -> Guard:
+def start_guard(task: Task, covers: bool) -> Guard:
     arms, (low, high) = task.space.size, task.bounds or (-math.inf, math.inf)
     records = [zeros(arms) for _ in range(6)]
     scratch = zeros(arms), np.ones(arms, np.bool_)
-    return Guard._make([*records, start_levels(arms), _Watch(), *scratch, float(low), float(high)])
+    default = math.nan if task.default_reward is None else task.sign * task.default_reward
+    settings = float(low), float(high), default, not (covers or math.isnan(default))
+    return Guard._make([*records, start_levels(arms), _Watch(), *scratch, *settings])

@@ -10,7 +10,7 @@ from regretless.numerics import ridge
 from regretless.numerics.hooks import NEW, checks, in_range, rearranges
 from regretless.numerics.jit import kernels
 from regretless.numerics.state import PerArm, Scalars, Scratch, zeros
-from regretless.numerics.vectors import add_scaled, copy, dot, fill, larger
+from regretless.numerics.vectors import add_scaled, copy, dot, fill
 from regretless.spaces.space import Turn
 
 # More arms than this share columns, which keeps a round's cost level.
@@ -51,30 +51,39 @@ class Levels(NamedTuple):
     offsets: Scratch
     gain: Scratch
 
-    def observe(self, turn: Turn, arm: int, surprise: float, pulls: float, rounds: float) -> float:
-        """Return the round's level. `surprise` is from the mean of the arm's earlier `pulls`."""
-        v = self.v
+    def observe(
+        self, turn: Turn, arm: int, reward: float, mean: float, pulls: float, rounds: float
+    ) -> float:
+        """Return the round's level. `mean` is that of the arm's earlier `pulls`."""
+        v, new = self.v, turn.age == 0
         barred, x, met = self.barred[: v.columns], self.offsets[: v.columns], self.met[arm]
         fill(barred, 0.0)
         for other in range(len(self.column)):
             barred[int(self.column[other])] += not turn.allows(other)
         for j in range(len(x)):
             x[j] = barred[j] - self.usual[j]
-            self.usual[j] += x[j] / rounds
-        v.rounds += 1.0
+            self.usual[j] += new * x[j] / rounds
+        v.rounds += new
         # Exploring cannot help a round that left no choice.
         doubt = ridge.variance(self.factor, x) * (turn.choices(len(self.column)) > 1)
-        v.doubt += (doubt - v.doubt) * larger(1.0 / v.rounds, 0.02)
+        v.doubt += (doubt - v.doubt) / min(v.rounds + 1.0 - new, 50.0)
 
         share = math.sqrt(pulls / (pulls + 1.0))
         for j in range(len(x)):
             x[j] = share * (barred[j] - met[j])
-            met[j] += (barred[j] - met[j]) / (pulls + 1.0)
-        error = share * surprise - dot(x, self.weights)
-        spread = ridge.absorb(self.factor, x, 1.0, self.gain)
-        add_scaled(self.weights[: len(x)], error / spread, self.gain)
-        v.squares += (share * surprise) ** 2
-        v.left += error * error / spread
+            met[j] += new * (barred[j] - met[j]) / (pulls + 1.0)
+        surprise, fitted = share * (reward - mean), dot(x, self.weights)
+        # A correction adds no information, and takes back what the presumed reward added.
+        spread = ridge.absorb(self.factor, x, 1.0 if new else ridge.NO_INFORMATION, self.gain)
+        step = (surprise - fitted) / spread
+        if not new:
+            presumed, spread = share * (turn.replaces - mean), 1.0 + dot(x, self.gain)
+            step = surprise - presumed
+            v.squares -= presumed**2
+            v.left -= (presumed - fitted) ** 2 / spread
+        add_scaled(self.weights[: len(x)], step, self.gain)
+        v.squares += surprise**2
+        v.left += (surprise - fitted) ** 2 / spread
         if not v.matters:
             copy(self.origin, self.usual)
             v.matters = self.explains()

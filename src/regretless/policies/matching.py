@@ -1,16 +1,17 @@
 """Playing each arm about as often as it may be the best, by a formula in closed form."""
 
 import math
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from regretless.base.arrays import Floats
-from regretless.models.changes import GUESSES, Beliefs
-from regretless.models.drifting import Drifting
+from regretless.models.changes import GUESSES, Beliefs, Outlook
+from regretless.models.drifting import Drifting, start_drifting
 from regretless.numerics.jit import kernels
 from regretless.numerics.state import Scratch, zeros
 from regretless.numerics.vectors import add_scaled, decay, draw, larger, multiply, total
+from regretless.policies.guard import Guarded
 from regretless.policies.state import modelled
-from regretless.spaces.space import Turn
+from regretless.spaces.space import Task, Turn
 
 # The least weight of an allowed arm, beside the leader's 1.
 _LEAST = 1e-9
@@ -86,6 +87,15 @@ class Matching(NamedTuple):
 modelled.add(Matching)
 
 
-def start_matching(model: Drifting, curiosity: Curiosity) -> Matching:
-    arms = len(model.pulls)
-    return Matching(model, zeros(arms * GUESSES), zeros(arms), curiosity)
+class Believing(Guarded):
+    """A policy that is `Matching` on a list of arms."""
+
+    outlook: ClassVar[Outlook]
+    curiosity: ClassVar[Curiosity]
+
+    def start(self, task: Task) -> Matching:
+        arms, model = self.needs_arms(task), start_drifting(task, self.outlook)
+        return Matching(model, zeros(arms * GUESSES), zeros(arms), self.curiosity)
+
+    def covers(self, task: Task) -> bool:
+        return True

@@ -73,6 +73,26 @@ class Mixed(NamedTuple):
         return self.state.learn(turn, arm, probability, reward - level)
 
 
+class Shares(Protocol):
+    def shares(self, turn: Turn) -> tuple[Floats, float]: ...
+
+
+@kernels
+class Aside(NamedTuple):
+    """A reserve that only sets chances aside."""
+
+    source: Unsaved[Shares]
+
+    def shares(self, turn: Turn) -> tuple[Floats, float]:
+        return self.source.shares(turn)
+
+    def narrow(self, turn: Turn) -> Turn:
+        return turn
+
+    def level(self, turn: Turn, arm: int, reward: float) -> float:
+        return 0.0
+
+
 @kernels
 class Floor(NamedTuple):
     each: Scratch
@@ -83,15 +103,9 @@ class Floor(NamedTuple):
             self.each[arm] = self.floor * turn.allows(arm)
         return self.each, min(self.floor * turn.choices(len(self.each)), 1.0)
 
-    def narrow(self, turn: Turn) -> Turn:
-        return turn
-
-    def level(self, turn: Turn, arm: int, reward: float) -> float:
-        return 0.0
-
 
 def with_floor(state: State, task: Task) -> State:
     if not task.floor:
         return state
     arms = task.space.size
-    return Mixed(state, Floor(zeros(arms), task.floor), arm_menu(arms), zeros(arms), -11)
+    return Mixed(state, Aside(Floor(zeros(arms), task.floor)), arm_menu(arms), zeros(arms), -11)

@@ -14,7 +14,8 @@ from regretless.base.arrays import Floats, Ints
 from regretless.models.refits import LONGEST_LAG, RefitJob, refits
 from regretless.numerics import random
 from regretless.numerics.hooks import reports, rescue
-from regretless.numerics.jit import is_compiled, unsigned
+from regretless.numerics.jit import unsigned
+from regretless.numerics.pin import is_compiled
 from regretless.numerics.state import Array, buffers, view, zeros
 from regretless.policies.policy import Policy
 from regretless.policies.state import State
@@ -48,14 +49,18 @@ class Plan:
         instance = draw(rng(self.key ^ run))
         if self.allowed is not None:
             instance = instance._replace(allowed=self.allowed)
-        if self.reward_range is None and not self.floor:
+        settings = self.reward_range, self.floor, self.default_reward
+        if settings == (None, 0.0, None):
             return instance
-        return instance._replace(task=_declare(instance.task, self.reward_range, self.floor))
+        return instance._replace(task=_declare(instance.task, *settings))
 
 
 @functools.lru_cache(maxsize=1)
-def _declare(task: Task, reward_range: tuple[float, float] | None, floor: float) -> Task:
-    return dataclasses.replace(task, reward_range=reward_range or task.reward_range, floor=floor)
+def _declare(
+    task: Task, bounds: tuple[float, float] | None, floor: float, default: float | None
+) -> Task:
+    bounds = bounds or task.reward_range
+    return dataclasses.replace(task, reward_range=bounds, floor=floor, default_reward=default)
 
 
 @dataclass(frozen=True)
@@ -127,7 +132,7 @@ def compile_for(plan: Plan, policy: Policy, instance: Instance) -> None:
     """Compile in the calling thread, where Ctrl-C can reach, and refuse a mismatch early."""
     state = policy.begin(instance.task)
     run = _start_run(plan, policy, state, instance, zeros(1, 0, dtype=np.int64))
-    loop.player(state, instance.world)(state, instance.world, run, 0)
+    loop.player(state, instance.world, run)(instance.world, 0)
 
 
 def play_block(
@@ -162,11 +167,11 @@ def play_block(
             small = is_compiled(state) and sum(array.size for array in learnt) < 100_000
             pristine = [(array, array.copy()) for array in learnt] if small else []
             reporting = reports.within(state)
-            play, v = loop.player(state, world), run.v
+            play, v = loop.player(state, world, run), run.v
         v.run, played, job = index, 0, None
         while True:
             began = time.perf_counter()
-            status = play(state, world, run, min(played + chunk, plan.horizon))
+            status = play(world, min(played + chunk, plan.horizon))
             rounds = int(v.played) - played
             played += rounds
             if rounds:

@@ -4,7 +4,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from regretless.base.arrays import Bools, Floats, Ints
-from regretless.numerics.jit import is_compiled, kernel, long_entry, quick_entry, unsigned
+from regretless.numerics.jit import kernel, kernels, long_entry, quick_entry, unsigned
+from regretless.numerics.pin import is_compiled, is_pinned, pin
 from regretless.numerics.random import ALLOWED, POLICY, PROBLEM, Key, split, stream
 from regretless.numerics.state import Scalars
 from regretless.numerics.vectors import copy
@@ -36,6 +37,7 @@ class Progress(Scalars):
     latest: float = 0.0
 
 
+@kernels
 class Run(NamedTuple):
     """The simulator's own record of a run, and the ring of tickets that await their rewards.
 
@@ -141,21 +143,24 @@ class _Compiled(NamedTuple):
     """Keeps a policy compiled when a plain-Python problem forces the loop into Python."""
 
     state: State
+    pinned: State
 
     def choose(self, turn: Turn) -> tuple[int, float]:
-        return _choose(self.state, turn._replace(key=unsigned(turn.key)))
+        return _choose(self.pinned, turn._replace(key=unsigned(turn.key)))
 
     def spread(self, turn: Turn, out: Floats) -> bool:
         return self.state.spread(turn, out)
 
     def learn(self, turn: Turn, arm: int, probability: float, reward: float) -> bool:
-        return _learn(self.state, turn._replace(key=unsigned(turn.key)), arm, probability, reward)
+        return _learn(self.pinned, turn._replace(key=unsigned(turn.key)), arm, probability, reward)
 
 
-def player(state: State, world: World) -> Callable[[State, World, Run, int], int]:
-    """Return the fastest form of `play` that can take this state and this world."""
+def player(state: State, world: World, run: Run) -> Callable[[World, int], int]:
+    """Return the fastest form of `play` that can take this state and such a world."""
+    pinned = pin(state)
     if is_compiled(state) and is_compiled(world):
-        return play
-    wrap = _Compiled if is_compiled(state) else lambda state: state
+        record = pin(run)
+        return lambda world, stop: play(pinned, world, record, stop)
+    state = _Compiled(state, pinned) if is_pinned(pinned) else state
     interpreted = getattr(play, "py_func", play)
-    return lambda state, world, run, stop: interpreted(wrap(state), world, run, stop)
+    return lambda world, stop: interpreted(state, world, run, stop)

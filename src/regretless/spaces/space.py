@@ -37,13 +37,14 @@ class Space(Settings):
 
 @dataclass(frozen=True, eq=False)
 class Task:
-    """What a policy is started on. `reward_range` is in the user's units, like `losses`."""
+    """What a policy is started on. `reward_range` and `default_reward` are in the user's units."""
 
     space: Space
     features: int = 0
     reward_range: tuple[float, float] | None = None
     losses: bool = False
     floor: float = 0.0
+    default_reward: float | None = None
 
     def __post_init__(self) -> None:
         space = self.space

@@ -11,9 +11,11 @@ from regretless.spaces.space import Task
 class TsallisINF(Composed):
     """Optimal on both stochastic and adversarial losses (Zimmert and Seldin, 2021).
 
-    Uses the paper's reduced-variance estimator and its rate, which needs no horizon. So the
-    default and `tuning="theory"` differ only in that the latter insists on a reward range.
+    Uses the paper's reduced-variance estimator and its rate, which needs no horizon. With no reward
+    range, which `tuning="theory"` insists on, both follow the rewards' deviation instead.
     """
+
+    revision = 2
 
     _: KW_ONLY
     tuning: Tuning = "default"
@@ -21,6 +23,9 @@ class TsallisINF(Composed):
     def compose(self, task: Task) -> mirror.MirrorDescent:
         if self.tuning == "theory":
             self.needs_for_theory(task)
+        if task.reward_range is None:
+            estimator = mirror.BelowUsualLoss()
+            return mirror.MirrorDescent(mirror.Tsallis(), mirror.ByErrors(1.0), estimator=estimator)
         return mirror.MirrorDescent(
             mirror.Tsallis(), mirror.SquareRoot(2.0), estimator=mirror.ReducedVariance()
         )

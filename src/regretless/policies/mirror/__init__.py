@@ -4,6 +4,7 @@ from regretless.policies.mirror.descent import MirrorDescent
 from regretless.policies.mirror.estimators import (
     AroundPrediction,
     AroundPreviousLoss,
+    BelowUsualLoss,
     Correction,
     Estimator,
     ImportanceWeighted,
@@ -36,6 +37,7 @@ from regretless.policies.mirror.samplers import (
     UniformMix,
 )
 from regretless.policies.mirror.schedules import (
+    ByErrors,
     Constant,
     Doubling,
     Increasing,
@@ -48,6 +50,8 @@ from regretless.policies.mirror.schedules import (
 __all__ = [
     "AroundPrediction",
     "AroundPreviousLoss",
+    "BelowUsualLoss",
+    "ByErrors",
     "Challenger",
     "Constant",
     "Correction",

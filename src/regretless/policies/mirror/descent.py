@@ -105,12 +105,11 @@ class MirrorDescent(Guarded):
 class _Window(Scalars):
     high: float
     width: float
-    usual: float = 0.5
 
 
 @kernels
 class Descent(NamedTuple):
-    """`window` is the reward window in which losses are measured, and their usual size."""
+    """`window` is the reward window in which losses are measured."""
 
     it: Iterate
     scale: Scale
@@ -192,7 +191,7 @@ class Descent(NamedTuple):
             if not common or turn.restricted:
                 # A barred arm has the learner's own loss, and so neither gains nor falls back. A
                 # round that left no choice can only be compared with the usual one.
-                barred = loss if turn.choices(len(it.dual)) > 1 else self.window.usual
+                barred = loss if turn.choices(len(it.dual)) > 1 else it.v.usual
                 barred = barred - (loss - error) if common else barred
                 for other in range(len(it.dual)):
                     own = 0.0 if common else self.estimator.baseline(it, other)
@@ -203,7 +202,7 @@ class Descent(NamedTuple):
             it.v.anchor, it.v.anchor_loss = arm, min(larger(loss, 0.0), 1.0)
         self.predictor.observe(it, feedback)
         it.v.rounds += turn.age == 0
-        self.window.usual += _USUAL_STEP * (loss - self.window.usual)
+        it.v.usual += _USUAL_STEP * (loss - it.v.usual)
         moved |= self.schedule.apply(it) or self.predictor.active() or not self.estimator.common()
         if moved or turn.restricted or not self.regulariser.nudge(it, arm, step):
             self.solve()
@@ -231,6 +230,7 @@ class Descent(NamedTuple):
             it.v.total_energy *= kept**2
             it.v.shift *= kept
             it.v.anchor_loss = min(max(offset + stretch * it.v.anchor_loss, 0.0), 1.0)
+            it.v.usual = min(max(offset + stretch * it.v.usual, 0.0), 1.0)
             if self.predictor.active():
                 for arm in range(len(it.dual)):
                     it.prediction[arm] = min(max(offset + stretch * it.prediction[arm], 0.0), 1.0)

@@ -4,6 +4,7 @@ Every estimate is baseline + (loss - baseline) / probability on the played arm a
 elsewhere. That is unbiased for any baseline fixed before the draw.
 """
 
+import math
 from typing import NamedTuple
 
 from regretless.policies.mirror.iterate import Feedback, Iterate, Role, part
@@ -43,6 +44,22 @@ class AroundPreviousLoss(NamedTuple):
 
     def baseline(self, it: Iterate, arm: int) -> float:
         return float(it.v.anchor_loss)
+
+    def common(self) -> bool:
+        return True
+
+
+@part(Estimator)
+class BelowUsualLoss(NamedTuple):
+    """All arms' baseline is a deviation below the usual loss, as a `ByErrors` schedule measures it.
+
+    A baseline of zero drowns the gaps in noise when a few rewards are large. One at the usual loss
+    lets a lucky arm leap ahead.
+    """
+
+    def baseline(self, it: Iterate, arm: int) -> float:
+        # Half of such an error's square is the baseline's own offset.
+        return max(it.v.usual - math.sqrt(0.5 * it.v.total_energy / (it.v.rounds + 1.0)), 0.0)
 
     def common(self) -> bool:
         return True

@@ -10,7 +10,10 @@ from regretless.numerics.state import PerArm, Scalars, Scratch
 
 
 class Progress(Scalars):
-    """`shift` is the normalising constant. `anchor` is the last arm played in the minority."""
+    """`shift` is the normalising constant. `anchor` is the last arm played in the minority.
+
+    `usual` is a moving average of the losses.
+    """
 
     rounds: int = 0
     epoch: int = 0
@@ -19,6 +22,7 @@ class Progress(Scalars):
     shift: float = 0.0
     rate: float = 0.0
     total_energy: float = 0.0
+    usual: float = 0.5
 
 
 class Iterate(NamedTuple):

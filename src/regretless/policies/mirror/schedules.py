@@ -60,6 +60,21 @@ class SquareRoot(NamedTuple):
 
 
 @part(Schedule)
+class ByErrors(NamedTuple):
+    """factor / sqrt(1 + S), with S the squared errors so far, recomputed every 16 rounds."""
+
+    factor: float
+
+    def record(self, it: Iterate, feedback: Feedback) -> None:
+        it.v.total_energy += feedback.error**2
+
+    def rate(self, it: Iterate) -> float:
+        if it.v.rounds & 15 and it.v.rate > 0.0:
+            return float(it.v.rate)
+        return self.factor / math.sqrt(1.0 + it.v.total_energy)
+
+
+@part(Schedule)
 class Doubling(NamedTuple):
     """Halves the rate and restarts when the variation since the last restart is too large."""
 

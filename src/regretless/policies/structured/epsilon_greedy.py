@@ -9,6 +9,7 @@ from regretless.base.settings import Fraction, Tuning
 from regretless.models.model import Estimates, OffersEstimates, Request
 from regretless.numerics.jit import kernels
 from regretless.numerics.random import split, uniform
+from regretless.numerics.state import Scratch
 from regretless.numerics.vectors import argmax, fill, share_among_best
 from regretless.policies.state import State, modelled
 from regretless.policies.structured.fair_trial import FairTrial
@@ -36,7 +37,9 @@ class EpsilonGreedy(Rule):
         epsilon = math.nan if self.epsilon is None else self.epsilon
         request = Request(FairTrial(), plain=self.tuning == "theory")
         model = self.model_class(task, OffersEstimates).estimates(task, request)
-        return GreedyState(model, epsilon, self.tuning == "theory")
+        return GreedyState(
+            model, model.counts().own_pulls, FairTrial(), epsilon, self.tuning == "theory"
+        )
 
     def covers(self, task: Task) -> bool:
         return self.epsilon != 0
@@ -45,8 +48,14 @@ class EpsilonGreedy(Rule):
 @kernels
 class GreedyState(NamedTuple):
     model: Estimates
+    pulls: Scratch
+    trial: FairTrial
     epsilon: float
     theory: bool
+
+    def scores(self, turn: Turn) -> Floats:
+        model = self.model
+        return turn.bar(self.trial.try_first(model.estimate(turn), self.pulls, model.scale))
 
     def share(self, arms: int) -> float:
         if not math.isnan(self.epsilon):
@@ -57,7 +66,7 @@ class GreedyState(NamedTuple):
         return min(1.0, math.sqrt(arms / t))
 
     def choose(self, turn: Turn) -> tuple[int, float]:
-        scores = turn.bar(self.model.estimate(turn))
+        scores = self.scores(turn)
         arms = turn.choices(len(scores))
         share = self.share(arms)
         best, ties = argmax(scores, turn.key)
@@ -69,7 +78,7 @@ class GreedyState(NamedTuple):
 
     def spread(self, turn: Turn, out: Floats) -> bool:
         fill(out, 0.0)
-        share_among_best(turn.bar(self.model.estimate(turn)), 1.0, out)
+        share_among_best(self.scores(turn), 1.0, out)
         turn.mix_uniform(self.share(turn.choices(len(out))), out)
         return True
 

@@ -26,6 +26,13 @@ class FairTrial(NamedTuple):
     def benefit(self, pulls: float, owed: float, scale: Scale) -> float:
         return scale.width() * larger(owed / (pulls + 1.0) - 1.0, 0.0)
 
+    def try_first(self, scores: Floats, pulls: Floats, scale: Scale) -> Floats:
+        """Put the arms that have had no reward above every reward."""
+        beyond = scale.v.high + scale.width()
+        for arm in range(len(pulls)):
+            scores[arm] = scores[arm] if pulls[arm] > 0.0 else beyond
+        return scores
+
     def widen(self, errors: Floats, pulls: Floats, scale: Scale, unit: float) -> None:
         """Make two standard errors at least the benefit."""
         owed = self.owed(pulls, scale)

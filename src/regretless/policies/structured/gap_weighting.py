@@ -133,12 +133,14 @@ class GapWeighting(NamedTuple, Generic[M]):
     bonus: Bonus[M]
     chances: Weights
     weights: Scratch
+    pulls: Scratch
+    trial: FairTrial
     boldness: float
     half_life: float
 
     def spread(self, turn: Turn, out: Floats) -> bool:
         model = self.model
-        scores = model.estimate(turn)
+        scores = self.trial.try_first(model.estimate(turn), self.pulls, model.scale)
         self.bonus.add(model, turn, scores)
         rounds = min(model.scale.v.count + 1.0, self.half_life)
         self.chances.weigh(turn, scores, rounds, self.boldness / model.noise(), out)
@@ -165,9 +167,8 @@ def _start(model: M, bonus: Bonus[M], gamma: float, smoothing: float | None) -> 
     chances: Weights = OnArms(gamma, schedule.fewest, schedule.most, counts.shortlist)
     if smoothing is not None:
         chances = OnCells(gamma, smoothing, schedule.spread, volumes)
-    return GapWeighting(
-        model, bonus, chances, zeros(len(volumes)), schedule.boldness, counts.half_life
-    )
+    rest = counts.own_pulls, FairTrial(), schedule.boldness, counts.half_life
+    return GapWeighting(model, bonus, chances, zeros(len(volumes)), *rest)
 
 
 def optimistic_weighting(

@@ -20,8 +20,15 @@ def _unchanged(learner: Content) -> Content:
 def _under_a_guard(learner: Content) -> Content:
     """The guard counts from here on. Where there is none, its statistic is spare."""
     pardon = {"reserve.pardon": [None, np.array([min(learner["rewards"] ** 0.5, 50.0)])]}
-    fresh = [*learner.get("fresh", ()), "reserve.", "usual"]
+    fresh = [*learner.get("fresh", ()), "reserve.", "it.usual"]
     return learner | {"statistics": learner["statistics"] | pardon, "fresh": fresh}
+
+
+def _rate_by_errors(learner: Content, each: float) -> Content:
+    """Past rounds count as the squared error that the old rate assumed, so the rate carries on."""
+    old = learner["statistics"]
+    energy = [None, np.array([each * np.sum(old["it.rounds"][1] if "it.rounds" in old else 0)])]
+    return learner | {"statistics": old | {"it.total_energy": energy}}
 
 
 def _refits_with_a_lag(learner: Content) -> Content:
@@ -90,10 +97,12 @@ def _tracking_as_beliefs(learner: Content) -> Content:
 #: By the class that declares the revision, and the revision to upgrade from. Each takes a saved
 #: learner, and returns the next revision's. Without one, a store relearns from its events.
 UPGRADES: dict[tuple[str, int], Callable[[Content], Content]] = {
+    ("Exp3", 1): lambda learner: _rate_by_errors(learner, 1.0),
     ("Guarded", 1): _under_a_guard,
     ("Refitted", 1): _refits_with_a_lag,
     ("Regressor", 1): _unchanged,
     ("Tracking", 1): _tracking_as_beliefs,
+    ("TsallisINF", 1): lambda learner: _rate_by_errors(learner, 0.25),
 }
 
 
