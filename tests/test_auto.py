@@ -104,3 +104,16 @@ def test_extreme_rewards_keep_the_chances_valid(first, later):
     assert chances.min() > 0
     assert chances.sum() == pytest.approx(1)
     assert np.isfinite([*agent.estimates().values(), *agent.diagnostics().values()]).all()
+
+
+def test_poor_arms_do_not_hide_a_second_good_one():
+    for seed in range(25):
+        agent, rng = rl.Agent(rl.Auto(), 20, seed=seed), np.random.default_rng(seed)
+        rates, played = [0.1, *[0.01] * 19, 0.2], []
+        for t, luck in enumerate(rng.random(16_000).tolist()):
+            if t == 8000:
+                agent.add_action(20)
+            decision = agent.decide()
+            agent.learn(decision, float(luck < rates[decision.action]))
+            played.append(decision.action)
+        assert played[-1000:].count(20) > 500

@@ -119,6 +119,10 @@ def test_arms_are_compared_on_like_rounds(case, declared):
         )
         keen_choices += [decision.action] * int(keen)
     assert late_share(keen_choices, 2) < 0.25
+    if (estimates := agent.estimates()) is not None:
+        favourite = np.bincount(keen_choices).argmax()
+        assert estimates[favourite] == pytest.approx([0.56, 0.4][favourite], abs=0.1)
+        assert min(estimates.values()) >= 0
 
 
 @each_case(plain)

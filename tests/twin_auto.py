@@ -118,8 +118,9 @@ class Beliefs:
         gap = max(self.best - arm.oldest.y, 0) if arm.n else 0
         noise = max((X2 + self.k * self.V) / (N + self.k), X2 / (N + 1))
         arm.s = noise + 2 / 3 * self.J * gap + 1e-6 * self.tau
+        first = max(self.tau, max(self.best - self.mu, 0) ** 2 / 4)
         for g in arm.guesses:
-            mean, variance = (self.mu, self.tau) if g.c >= arm.n else (arm.f, arm.F)
+            mean, variance = (self.mu, first) if g.c >= arm.n else (arm.f, arm.F)
             g.v = 1 / (1 / variance + g.c / arm.s)
             g.m = mean + g.v * g.c / arm.s * (g.y - mean)
         arm.e = sum(g.w * g.m for g in arm.guesses)

@@ -187,7 +187,7 @@ class Agent:
             chooser.pose(chooser.encoder.snapshot(context), None)
             if chooser.runner.model is None:
                 return None
-            return chooser.labelled(chooser.task.sign * chooser.runner.estimate() + 0.0, False)
+            return chooser.labelled(chooser.task.sign * chooser.runner.shown() + 0.0, False)
 
         return self._ledger.read(predictions)
 

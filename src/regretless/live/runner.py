@@ -15,6 +15,7 @@ from regretless.numerics.pin import bind, bind_unlocked, is_pinned, pin
 from regretless.numerics.random import split, u64
 from regretless.numerics.state import buffers, parts, zeros
 from regretless.numerics.vectors import copy, fill
+from regretless.policies.levels import Levels
 from regretless.policies.policy import Policy
 from regretless.policies.state import State, modelled
 from regretless.spaces.cells import CellMenu
@@ -164,14 +165,19 @@ class Runner:
             self.rescued(lambda: spread(number, restricted))
         return self.weights
 
-    def estimate(self) -> Floats:
+    def estimate(self, level: float = 0.0) -> Floats:
         """Return each entry's reward as the `model` predicts it, within any declared range."""
         assert self.model is not None
         if self._estimate is None:
             given = _Predictor(self.model, self.context, self.allowed, self.weights)
             self._estimate = bind(_estimate, pin(given) if is_kernels(self.model) else given)
         self._estimate()
-        return self.weights.clip(*self.task.bounds or (-np.inf, np.inf))
+        return (self.weights + level).clip(*self.task.bounds or (-np.inf, np.inf))
+
+    def shown(self) -> Floats:
+        """Like `estimate`, for a round that allows every arm. The model knows the usual round."""
+        levels = (part for part in parts(self.state) if isinstance(part, Levels))
+        return self.estimate(sum(part.unrestricted() for part in levels))
 
     def read_ticket(self, ticket: bytes) -> None:
         """Take a ticket's fields by name. Any that it lacks are NaN."""

@@ -36,6 +36,7 @@ class _Constants(NamedTuple):
     rare_alarms: float = 10.0
     doubt: float = math.exp(-3.0)  # The most that one reward can cost a guess, beside the best.
     shown_prior: float = 50.0  # The most pulls that the prior is worth in a shown estimate.
+    leader: float = 2.0  # The most deviations by which the best arm may exceed the prior's mean.
     settling: float = 20.0  # Pulls an arm, after which the prior moves more slowly.
 
 
@@ -180,11 +181,13 @@ class Beliefs(NamedTuple):
         v, estimate = self.v, 0.0
         shortfall = larger(v.best - self.averages[arm, 0], 0.0) if self.pulls[arm] else 0.0
         noise = self.noises[arm] = self.noise.variance(arm, shortfall) + 1e-6 * v.breadth
+        # Where most arms are poor, their variance alone would rule out a second good one.
+        first = larger(v.breadth, (larger(v.best - v.centre, 0.0) / _CHOSEN.leader) ** 2)
         for g in range(GUESSES):
             count = self.counts[arm, g]
             unchanged = count >= self.pulls[arm]
             centre = v.centre if unchanged else self.fresh_means[arm]
-            breadth = v.breadth if unchanged else self.fresh_variances[arm]
+            breadth = first if unchanged else self.fresh_variances[arm]
             gain = breadth / (count * breadth + noise)
             self.means[arm, g] = centre + (self.averages[arm, g] - centre) * count * gain
             self.variances[arm, g], self.sharpness[arm, g] = (

@@ -97,6 +97,10 @@ class Levels(NamedTuple):
         chance = freedom + 2.0 * math.sqrt(2.0 * freedom) + 1.0
         return bool((v.squares - v.left) * v.rounds > chance * v.left)
 
+    def unrestricted(self) -> float:
+        """Return the level of a round that bars no arm. Runs in Python."""
+        return -float(self.v.matters * self.origin @ self.weights)
+
     def is_sound(self) -> bool:
         return bool(self.v.columns <= _COLUMNS) and in_range(self.v.columns, self.column)
 
