@@ -9,6 +9,7 @@ import sys
 from contextlib import closing
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import regretless as rl
@@ -127,6 +128,18 @@ def test_an_older_revision_is_upgraded_or_relearnt(upgrade, trained, tmp_path, m
     expected = {0: 2, 1: 6} if upgrade else {0: 1, 1: 3}
     assert rl.Agent.open(tmp_path / "a.db").estimates() == expected
     assert trained.estimates() == expected  # A running replica switches at the same event.
+
+
+def test_an_upgraded_store_owes_no_pulls_for_an_older_algorithms_rounds(tmp_path, monkeypatch):
+    arms = np.r_[[0, 1] * 3, [2] * 3000]
+    log = rl.read_log({"action": arms, "reward": np.random.default_rng(0).normal(arms, 0.1)})
+    with rl.Agent(rl.Thompson(), 3, store=tmp_path / "a.db") as agent:
+        agent.warm_start(log)
+        assert agent.learner.state.reserve.v.mass > 0.1
+    monkeypatch.setattr(rl.Independent, "revision", 2, raising=False)
+    with rl.Agent.open(tmp_path / "a.db") as agent:
+        assert agent.learner.state.reserve.v.mass == 0
+        assert agent.diagnostics()["rewards"] == len(arms)
 
 
 def test_a_later_revision_is_refused_and_stops_running_workers(trained, tmp_path, monkeypatch):

@@ -25,10 +25,12 @@ from regretless.live.setup import Setup
 from regretless.models.refits import RefitJob
 from regretless.numerics.arrivals import Arrivals
 from regretless.numerics.hooks import rescue
+from regretless.numerics.state import parts
+from regretless.policies.guard import Guard
 from regretless.policies.state import State
 from regretless.spaces.arms import as_name
 from regretless.storage.event_log import RefitShelf
-from regretless.storage.records import CHANGE, Decision, Entry, Event, ticket_header
+from regretless.storage.records import CHANGE, UPGRADE, Decision, Entry, Event, ticket_header
 
 
 class Presuming(NamedTuple):
@@ -98,6 +100,9 @@ class Learner:
         if event.entry is not None and event.reward is not None:
             self.learn(event.entry, event.reward)
         elif event.kind != CHANGE or change is None:
+            for part in parts(self.state) if event.kind == UPGRADE else ():
+                if isinstance(part, Guard):
+                    part.forgive()
             self.position += 1
         elif "rows" in change:
             for action, *row in change["rows"][self.imported - self.imported_before :]:

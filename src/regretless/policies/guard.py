@@ -180,6 +180,10 @@ class Guard(NamedTuple):
                 v.newcomers += 1
                 self.reserved[arm] = math.exp(z) / len(self.pulls)
 
+    def forgive(self) -> None:
+        """Count the pulls owed from here on, since another algorithm chose the earlier ones."""
+        self.reserved[:] = self.v.rounds = self.v.due = self.v.mass = 0.0
+
     def rearrange(self, kept: Ints) -> None:
         """A newcomer's trial lasts until it is as well known as the median arm."""
         self.trial[kept == NEW] = np.median(self.pulls[kept != NEW])
