@@ -12,6 +12,7 @@ SUITES = (
     "structured",
     "adversarial",
     "contextual",
+    "visitors",
     "continuous",
     "durable",
     "scale",

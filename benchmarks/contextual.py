@@ -56,8 +56,7 @@ def one_table(features, labels):
         problem = rl.problems.Classification(features[order], labels[order], shuffle=False)
         losses.append(
             [
-                1
-                - rl.simulate(problem, {"p": rl.SquareCB()}, runs=1, seed=seed).mean_reward["p"][0],
+                1 - rl.simulate(problem, {"p": rl.Auto()}, runs=1, seed=seed).mean_reward["p"][0],
                 *theirs,
             ]
         )
@@ -89,7 +88,7 @@ def losses(data):
             target(
                 f"{title}, over VW tuned, geometric mean",
                 geometric_mean([row[5] for row in rows]),
-                most=0.65,
+                most=0.55,
             )
             target(f"{title}, over VW tuned, worst", max(row[5] for row in rows), most=1.05)
 
@@ -97,7 +96,7 @@ def losses(data):
 def shortfalls(features, means, seed):
     """Return the regret a round of ours, of VW's default and of VW tuned, on coin-flip rewards."""
     rewards = 1.0 * (np.random.default_rng(seed).random(means.shape) < means)
-    agent, chosen = rl.Agent(rl.SquareCB(), means.shape[1], seed=seed), []
+    agent, chosen = rl.Agent(rl.Auto(), means.shape[1], seed=seed), []
     for context, row in zip(features, rewards, strict=True):
         decision = agent.decide(context)
         agent.learn(decision, row[decision.action])
@@ -202,17 +201,10 @@ def live(data):
         )
         plain = theirs(vw.DEFAULT)
         for name, policy, contexts, peer, least in (
-            ("LinUCB", rl.UCB(), features, ucb, 3),
-            ("linear Thompson", rl.Thompson(), features, thompson, 3),
+            ("LinUCB", rl.UCB(rl.Linear()), features, ucb, 3),
+            ("linear Thompson", rl.Thompson(rl.Linear()), features, thompson, 3),
             ("SquareCB(Linear())", rl.SquareCB(rl.Linear()), features, plain, 2),
             ("the same, dicts", rl.SquareCB(rl.Linear()), dicts, plain, 2),
-            (
-                "SquareCB(), VW -q ::",
-                rl.SquareCB(),
-                features,
-                theirs("--squarecb -q ::", count=2000),
-                1,
-            ),
         ):
             mine = seconds(lambda: ours(policy, contexts))[0] / steps  # noqa: B023
             rows.append([f"{name}, ({size}, {arms})", mine * 1e6, peer * 1e6, peer / mine, least])
@@ -261,7 +253,7 @@ def table_speed(data):
 
 def memory(data):
     for size, arms in ((1000, 100), (20, 10_000)):
-        for policy in ("rl.SquareCB()", "rl.UCB()"):
+        for policy in ("rl.Auto()", "rl.UCB(rl.Linear())"):
             code = f"rl.simulate(rl.problems.Contextual({size}, {arms}), {policy}, 1500, 1)"
             code = "import regretless as rl; " + code
             wall, megabytes, _ = child("-c", code)

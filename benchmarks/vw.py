@@ -33,6 +33,17 @@ def lines(features):
     return [template % tuple(row) for row in features.tolist()]
 
 
+def dict_lines(contexts):
+    """Numbers are standardised, a category is one feature, and text is given as its words."""
+    keys = [key for key, value in contexts[0].items() if not isinstance(value, str)]
+    numbers = np.array([[context[key] for key in keys] for context in contexts], float)
+    strings = (
+        " ".join(v if " " in v else f"{key}={v}" for key, v in context.items() if key not in keys)
+        for context in contexts
+    )
+    return [f"{a} {b}" for a, b in zip(lines(standardised(numbers)), strings, strict=True)]
+
+
 def cbify(file, arms, setting):
     """Return the progressive 0/1 loss on a file of `label | features` lines."""
     encoding = "" if setting == DEFAULT else "--loss0 -1 --loss1 0"

@@ -87,9 +87,9 @@ def test_removing_an_arm_leaves_the_others_alone(make):
     before = agent.estimates()
     agent.remove_action("b")
     assert agent.estimates() == {"a": before["a"], "c": before["c"]}
-    for call, name in ((agent.add_action, "a"), (agent.remove_action, "b")):
-        with pytest.raises(ValueError, match=repr(name)):
-            call(name)
+    agent.add_action("a")
+    with pytest.raises(ValueError, match="'b'"):
+        agent.remove_action("b")
     assert agent.actions == ["a", "c"]
 
 
@@ -222,7 +222,7 @@ def test_a_context_without_room_is_refused_and_no_event_blocks_the_log(
     make, clock, monkeypatch, tmp_path
 ):
     monkeypatch.setattr(limits, "STATE_BYTES", 100_000)
-    agent = make(rl.UCB(), timeout=60, default_reward=0)
+    agent = make(rl.UCB(rl.Linear()), timeout=60, default_reward=0)
     agent.learn(agent.decide({"country": "DE"}), 1)
     with pytest.raises(ValueError, match="too many bytes"):
         agent.decide({"vector": [0.5] * 128})

@@ -23,7 +23,7 @@ def played(rewards, **options):
     ("actions", "resolved"),
     [
         (3, rl.Auto),
-        (rl.Vectors(np.eye(3)), rl.SquareCB),
+        (rl.Vectors(np.eye(3)), rl.Auto),
         (rl.Interval(0, 1), rl.SquareCB),
         (rl.Box([0, 0], [1, 1]), rl.SquareCB),
         (rl.Paths(GRAPH, "s", "t"), rl.Thompson),

@@ -165,7 +165,7 @@ def test_what_was_learnt_without_contexts_survives_their_arrival():
     assert (
         accuracy(agent, lambda rng, t: {"x": rng.normal()}, lambda context, t: 3, 30, last=30) > 0.9
     )
-    assert isinstance(agent.policy.models, rl.Kernel)
+    assert isinstance(agent.policy.models, rl.Blend)
 
 
 def test_a_column_of_distinct_values_stays_small():
@@ -202,7 +202,10 @@ def test_a_new_action_starts_warm_even_with_new_features():
         "b": {"colour": "blue", "size": 2},
         "c": {"colour": "red", "size": 3},
     }
-    agent, rng = rl.Agent(rl.SquareCB(), shop, seed=0, floor=0.05), np.random.default_rng(0)
+    agent, rng = (
+        rl.Agent(rl.SquareCB(rl.Linear()), shop, seed=0, floor=0.05),
+        np.random.default_rng(0),
+    )
 
     def run(rounds):
         for _ in range(rounds):
@@ -264,7 +267,7 @@ def test_batches_equal_single_calls():
 
 
 def test_the_caller_may_reuse_their_context():
-    agents, buffer = [rl.Agent(rl.UCB(), 2, seed=0) for _ in range(2)], np.zeros(2)
+    agents, buffer = [rl.Agent(rl.Auto(), 2, seed=0) for _ in range(2)], np.zeros(2)
     for t in range(30):
         buffer[:] = t, -t % 3
         decisions = agents[0].decide(buffer), agents[1].decide(buffer.copy())
@@ -396,7 +399,12 @@ class Fixed:
 def test_a_steady_arm_does_not_end_exploration(rule):
     problem = Fixed(3, lambda t, rng: {"x": rng.normal()}, lambda t, c: [c["x"], -c["x"], 0.5])
     # Settling on the steady arm costs 0.4 a round, and missing one other arm 0.2.
-    assert rl.simulate(problem, {"p": rule()}, 600, 12).regret["p"].max() < 60
+    assert (
+        rl.simulate(problem, {"p": rule(None if rule is rl.SquareCB else rl.Linear())}, 600, 12)
+        .regret["p"]
+        .max()
+        < 60
+    )
 
 
 def test_a_simulation_learns_categories_that_appear_late():

@@ -74,12 +74,13 @@ def test_the_past_outlives_the_first_context_and_contexts_are_still_learnt(rule,
     assert no_worse(gaps[-1000:], before, NOISE / 2)
 
 
-@pytest.mark.parametrize("rule", [rl.SquareCB, rl.Thompson])
-def test_the_past_keeps_its_weight_through_refits_files_and_stores(rule, tmp_path):
+@pytest.mark.parametrize("policy", [rl.SquareCB(rl.Kernel()), rl.Thompson(rl.Linear())], ids=repr)
+def test_the_past_keeps_its_weight_through_refits_files_and_stores(policy, tmp_path):
+    """The default class would take these rewards for a change, which they are."""
     rng, store = np.random.default_rng(0), tmp_path / "agent.db"
     arms = rng.integers(20, size=20_000)
     rewards = rng.normal(MEANS[arms], NOISE)
-    with rl.Agent(rule(), 20, seed=0, store=store) as agent:
+    with rl.Agent(policy, 20, seed=0, store=store) as agent:
         agent.warm_start(rl.read_log({"action": arms, "reward": rewards}))
         play(agent, 1, lambda a, x: 1 - MEANS[a], visitor)
         agent.save(tmp_path / "saved")
@@ -95,7 +96,7 @@ def test_the_past_keeps_its_weight_through_refits_files_and_stores(rule, tmp_pat
 
 
 def test_the_past_follows_a_change_of_actions():
-    agent = rl.Agent(rl.Thompson(), 20, seed=0)
+    agent = rl.Agent(rl.Thompson(rl.Linear()), 20, seed=0)
     play(agent, 2000, lambda a, x: 1 - MEANS[19 - a])
     play(agent, 1, lambda a, x: 1 - MEANS[19 - a], visitor)
     agent.remove_action(3)

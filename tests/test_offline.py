@@ -109,8 +109,8 @@ def test_doubly_robust_is_tighter_when_contexts_predict():
 def test_a_replayed_policy_learns_and_a_trained_agent_is_scored_on_new_rows_only():
     table = contextual_log()
     log = rl.read_log(table, context=["x"])
-    assert rl.evaluate(log, rl.UCB()).dr.value > rl.evaluate(log, rl.Uniform()).dr.value + 0.3
-    agent = rl.Agent(rl.UCB(), 2, seed=0)
+    assert rl.evaluate(log, rl.SquareCB()).dr.value > rl.evaluate(log, rl.Uniform()).dr.value + 0.3
+    agent = rl.Agent(rl.SquareCB(), 2, seed=0)
     agent.warm_start(rl.read_log(pd.DataFrame(table)[500:1500], context=["x"]))
     found = rl.evaluate(log, agent.copy())
     assert (found.rows, agent.diagnostics()["decisions"]) == (3000, 0)

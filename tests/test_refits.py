@@ -98,7 +98,7 @@ def test_a_job_changes_nothing_and_gives_the_same_however_late_it_runs(lag):
     runner, results = agent.learner.chooser.runner, []
     job = refits.RefitJob(runner.state, runner.refitted)
     for _ in range(2):
-        before, target = agent.estimates([1.0]), runner.policy.start(runner.task)
+        before, target = agent.estimates([1.0]), runner.policy.begin(runner.task)
         job.run(target)
         assert agent.estimates([1.0]) == before
         results.append(statistics(target))

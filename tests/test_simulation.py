@@ -117,10 +117,10 @@ class Weather:
 
 
 def test_a_plain_python_problem_with_dict_contexts():
-    result = rl.simulate(Weather(), {"ucb": rl.UCB(), "fixed": Fixed(0)}, 400, runs=2)
+    result = rl.simulate(Weather(), {"ucb": rl.SquareCB(), "fixed": Fixed(0)}, 400, runs=2)
     assert result.regret["ucb"].max() < 30
     assert result.regret["fixed"].min() > 150
-    assert result.settings["policies"]["ucb"]["models"]["type"] == "Linear"
+    assert result.settings["policies"]["ucb"]["models"]["type"] == "Blend"
 
 
 def test_an_adaptive_adversary_sees_the_past():

@@ -59,6 +59,8 @@ def cases():
     found = {name.lower(): (getattr(rl, name)(), ARMS, False) for name in plain.split()}
     if hasattr(rl, "Auto"):
         found["auto"] = rl.Auto(), ARMS, False
+        found["auto-contexts"] = rl.Auto(), ARMS, True
+        found["auto-items"] = rl.Auto(), items, True
     for kind in ("variance", "best-path", "total-path", "small-loss"):
         found[f"broad-{kind}"] = rl.BroadOMD(kind), ARMS, False
     m = rl.mirror

@@ -1,18 +1,18 @@
 """Turns dicts, arrays and data-frame rows into vectors, adding columns as they appear."""
 
 import math
-import numbers
 import struct
 import sys
 import zlib
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from decimal import Decimal
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from regretless.base import limits
 from regretless.base.arrays import Floats
+from regretless.base.flattening import LARGEST_INT, Flat, flatten
+from regretless.features.tokens import MOST_TOKENS, category_token, is_text, tokens_of, write_string
 
 #: The value of a category's column when the category is present. NaN means absent or missing.
 FLAG = math.inf
@@ -21,16 +21,21 @@ OWN_CATEGORIES = 48
 #: Columns after which new keys and categories only get hashed ones.
 OWN_COLUMNS = 384
 HASHED_COLUMNS = 32
+WORD_COLUMNS = 256
+#: In place of `OWN_COLUMNS` for a sparse model's categories, since it has their tokens anyway.
+SPARSE_COLUMNS = 128
+# So many numbered keys that appear together are a vector, which has columns however late it is.
+_VECTOR = 16
 
 _NUMBER, _CATEGORY, _PRESENT, _MISSING, _HASHED = "number", "category", "present", "missing", "hash"
+_WORD = "word"
 _MOST = limits.MAGNITUDE
-_LARGEST_INT = 2.0**62
 _FLOAT = np.dtype(np.float64)
 _LEADING = slice(7 if sys.byteorder == "little" else 0, None, 8)
 _IN_RANGE = bytes(byte for byte in range(256) if byte & 0x7F < struct.pack(">d", _MOST)[0])
 
 #: A private, checked copy of a context: None, an array, or a flat dict of numbers and strings.
-Context = Floats | dict[str, float | str] | None
+Context = Floats | Flat | None
 
 
 #: A kind, a key or a bucket, and for a category its value.
@@ -41,17 +46,21 @@ class Encoder:
     """Its columns never change: `extended` gives one with more. `encode` skips what has none.
 
     A number whose key is sometimes absent also gets a flag, so that absence can be learnt from.
+    An encoder for a `sparse` model has no hashed columns, and no flags but to mark a text.
     """
 
-    def __init__(self, columns: Iterable[Column] = (), length: int = 0) -> None:
+    def __init__(
+        self, columns: Iterable[Column] = (), length: int = 0, sparse: bool = False
+    ) -> None:
         #: The length of array contexts, or 0 where contexts are dicts.
-        self.length = length
+        self.length, self.sparse = length, sparse
         self.columns: list[Column] = []
         self._numbers: dict[str, int] = {}
         self._categories: dict[str, dict[str, int]] = {}
         self._present: dict[str, int] = {}
         self._missing: dict[str, int] = {}
         self._hashed: dict[int, int] = {}
+        self._words: dict[int, int] = {}
         self._blank: list[float] = []
         # While all columns are numbers, a dict with exactly these keys needs no lookups.
         self._plain: tuple[str, ...] | None = None
@@ -85,14 +94,12 @@ class Encoder:
                 return self._array(context)
         elif tuple(context) == self._plain:
             try:
-                if math.hypot(*context.values()) < _LARGEST_INT:
+                if math.hypot(*context.values()) < LARGEST_INT:
                     self._known_plain = copy = context.copy()
                     return copy
             except (TypeError, OverflowError):
                 pass  # Not all numbers this time.
-        flat: dict[str, float | str] = {}
-        _flatten(context, "", flat, 0)
-        limits.check(len(flat), limits.FEATURES, "features")
+        flat = flatten(context)
         if flat and (length := self.length or self._expected) > 0:
             raise ValueError(f"contexts so far were arrays of {length} numbers, not dicts")
         return flat or None
@@ -113,7 +120,7 @@ class Encoder:
             raise ValueError("contexts must all be dicts, or all be arrays of one length")
         return copies
 
-    def expect(self, context: Floats | dict[str, float | str]) -> None:
+    def expect(self, context: Floats | Flat) -> None:
         """Refuse from now on contexts of another form than this one's."""
         length = -1 if type(context) is dict else len(context)
         self._expected, self._shape = length, (length,)
@@ -123,7 +130,8 @@ class Encoder:
             # The leading bytes show that the numbers are in range, three times sooner than NumPy.
             if not context.tobytes()[_LEADING].translate(None, _IN_RANGE):
                 return context.copy()
-        limits.check(getattr(context, "size", 0), limits.FEATURES, "features")
+        size = len(context) if isinstance(context, list | tuple) else getattr(context, "size", 0)
+        limits.check(size, limits.FEATURES, "features")
         try:
             array = np.array(context, dtype=np.float64)
         except (TypeError, ValueError):
@@ -147,9 +155,9 @@ class Encoder:
     def extended(self, context: Context) -> "Encoder":
         """Return an encoder with columns for whatever is new in a context: this one, if nothing."""
         if isinstance(context, np.ndarray):
-            return self if self.width else Encoder((), len(context))
+            return self if self.width else Encoder((), len(context), self.sparse)
         new = self._new_columns(context)
-        return Encoder([*self.columns, *new]) if new else self
+        return Encoder([*self.columns, *new], 0, self.sparse) if new else self
 
     def width_with(self, context: Context) -> int:
         """Return the width that `extended` would have."""
@@ -157,35 +165,52 @@ class Encoder:
             return self.width or len(context)
         return self.width + len(self._new_columns(context))
 
-    def _new_columns(self, context: dict[str, float | str] | None) -> list[Column]:
+    def _has_room(self, key: str, width: int) -> bool:
+        """Return whether a key's new category would get a column."""
+        most = SPARSE_COLUMNS if self.sparse else OWN_COLUMNS
+        return width < most and len(self._categories.get(key, ())) < OWN_CATEGORIES
+
+    def _new_columns(self, context: Flat | None) -> list[Column]:
         if self.length:
             return []
+        context, first, hashed, words = context or {}, not self.columns, False, False
+        fresh = {k: v for k, v in context.items() if type(v) is not str and k not in self._numbers}
+        vector = {key for key in fresh if key[-1:].isdigit()}
+        if len(vector) < _VECTOR or len({fresh[key] for key in vector}) < _VECTOR / 2:
+            vector = set()  # Counts of numbered things are sparse, and have few values.
         new: list[Column] = []
-        first, hashed = not self.columns, bool(self._hashed)
-        for key, value in (context or {}).items():
+        flagged = first or self.sparse
+        for key, value in context.items():
             width = len(self.columns) + len(new)
-            if type(value) is str:
-                known = self._categories.get(key, {})
-                if value in known:
+            if not isinstance(value, str):
+                if key in self._numbers:
                     continue
-                if width < OWN_COLUMNS and len(known) < OWN_CATEGORIES:
-                    new.append((_CATEGORY, key, value))
+                if width < (limits.FEATURES if first or key in vector else OWN_COLUMNS):
+                    new.append((_NUMBER, key))
+                    if not (flagged if key in vector else first or self.sparse):
+                        new.append((_PRESENT, key))
+                        flagged |= key in vector
                     continue
-            elif key in self._numbers:
+            elif value in self._categories.get(key, ()):
                 continue
-            elif width < (limits.FEATURES - HASHED_COLUMNS if first else OWN_COLUMNS):
-                new += [(_NUMBER, key)] if first else [(_NUMBER, key), (_PRESENT, key)]
+            elif is_text(value):
+                words = True
                 continue
-            if not hashed:
-                new += [(_HASHED, bucket) for bucket in range(HASHED_COLUMNS)]
-                hashed = True
-        if len(self.columns) + len(new) < OWN_COLUMNS:
-            new += [(_MISSING, key) for key in self._unflagged(context or {})]
-        return new
+            elif self._has_room(key, width):
+                new.append((_CATEGORY, key, value))
+                continue
+            hashed = True
+        if self.sparse:
+            new += [(_PRESENT, key) for key in context][: first and not new]
+            return new
+        new += [(_HASHED, b) for b in range(HASHED_COLUMNS * (hashed and not self._hashed))]
+        new += [(_WORD, b) for b in range(WORD_COLUMNS * (words and not self._words))]
+        room = OWN_COLUMNS - len(self.columns) - len(new)
+        return new + [(_MISSING, key) for key in self._unflagged(context) if room > 0]
 
-    def _unflagged(self, context: dict[str, float | str]) -> list[str]:
+    def _unflagged(self, context: Flat) -> list[str]:
         """Return the numbers that are absent for the first time."""
-        if len(self.columns) >= OWN_COLUMNS:
+        if len(self.columns) >= OWN_COLUMNS or self.sparse:
             return []
         absent = [key for key in self._numbers if key not in context]
         return [key for key in absent if key not in self._present and key not in self._missing]
@@ -202,6 +227,7 @@ class Encoder:
                 _PRESENT: self._present,
                 _MISSING: self._missing,
                 _HASHED: self._hashed,
+                _WORD: self._words,
             }
             tables[kind][key] = column
 
@@ -226,17 +252,26 @@ class Encoder:
                 return True
             except struct.error:
                 pass  # One of them is now a string.
-        row = self._blank.copy()
-        numbers_, categories = self._numbers, self._categories
-        complete, found = True, 0
+        # A sparse model's columns may be many more than a context fills.
+        row: Any = out.data if self.sparse else self._blank.copy()
+        if self.sparse:
+            out.fill(math.nan)
+        numbers, categories = self._numbers, self._categories
+        complete, found = bool(self.columns) or not context, 0
         for key, value in context.items():
             if isinstance(value, str):
                 column = categories[key].get(value) if key in categories else None
                 if column is not None:
                     row[column] = FLAG
                     continue
-            elif key in numbers_:
-                row[numbers_[key]] = value
+                if self.sparse:
+                    complete &= not self._has_room(key, len(self.columns)) or is_text(value)
+                    continue
+                if is_text(value):
+                    complete &= self._mark_words(key, value, row)
+                    continue
+            elif key in numbers:
+                row[numbers[key]] = value
                 found += 1
                 continue
             complete = False
@@ -244,6 +279,8 @@ class Encoder:
                 word = f"{key}={value}" if type(value) is str else key
                 bucket = zlib.crc32(word.encode(errors="replace")) % HASHED_COLUMNS
                 row[self._hashed[bucket]] = FLAG
+        if self.sparse:
+            return complete
         for flags, mark in ((self._present, FLAG), (self._missing, math.nan)):
             for key, column in flags.items():
                 if key in context:
@@ -251,41 +288,33 @@ class Encoder:
         out[: len(row)] = row
         if len(row) < len(out):
             out[len(row) :] = math.nan
-        return complete and (found == len(numbers_) or not self._unflagged(context))
+        return complete and (found == len(numbers) or not self._unflagged(context))
 
+    def _mark_words(self, key: str, text: str, row: list[float]) -> bool:
+        for token in tokens_of(key, text) if self._words else ():
+            row[self._words[int(token) % WORD_COLUMNS]] = FLAG
+        return bool(self._words)
 
-def _storable(text: str) -> str:
-    """Replace lone surrogates, which no file can hold."""
-    return text.encode(errors="replace").decode()
+    def tokenise(self, context: Context, out: Floats) -> int:
+        """Write a count, and that many tokens, for a sparse model. Return the count."""
+        count, tokens = 0, out[1:]
+        if isinstance(context, dict) and context is not self._known_plain:
+            for key, value in context.items():
+                if isinstance(value, str):
+                    count = write_string(key, value, tokens, count)
+                elif key not in self._numbers and value and count < len(tokens):
+                    tokens[count], count = category_token(" ", key), count + 1
+        out[0] = count
+        return count
 
-
-def _flatten(context: Any, prefix: str, flat: dict[str, float | str], depth: int) -> None:
-    if depth > limits.NESTING:
-        limits.check(depth, limits.NESTING, "levels of nesting in a context")
-    for key, value in context.items():
-        if prefix or type(key) is not str or not key.isascii():
-            key = _storable(f"{prefix}{key}")
-        kind = type(value)
-        if (kind is float or kind is int) and -_LARGEST_INT <= value <= _LARGEST_INT:
-            flat[key] = value
-        elif isinstance(value, str):
-            flat[key] = value if kind is str and value.isascii() else _storable(value)
-        elif isinstance(value, numbers.Real | np.bool_ | Decimal):
-            if abs(value) > _MOST:  # type: ignore[operator]
-                raise ValueError(f"the context's {key!r} is {value}; use None for a missing value")
-            if value == value:
-                flat[key] = float(value)
-        elif isinstance(value, Mapping):
-            _flatten(value, f"{key}.", flat, depth + 1)
-        elif isinstance(value, list | tuple | np.ndarray):
-            # A list of strings is a set of tags, and a list of numbers a vector.
-            items = {(v if isinstance(v, str) else i): v for i, v in enumerate(value)}
-            _flatten(items, f"{key}.", flat, depth + 1)
-        elif value is not None and kind.__name__ not in ("NAType", "NaTType"):
-            raise TypeError(
-                f"the context's {key!r} is a {kind.__name__}; use a number, a string or a boolean "
-                "(for a date, say the hour or the weekday)"
-            )
+    def survey(self, contexts: Iterable[Context]) -> tuple[int, int]:
+        """Return the room that `tokenise` needs for any of these, and how many tokens differ."""
+        out, most, seen = np.empty(1 + MOST_TOKENS), 0, set[float]()
+        for context in contexts:
+            count = self.tokenise(context, out)
+            most = max(most, count)
+            seen.update(out[1 : 1 + count].tolist())
+        return most and 1 + most, len(seen)
 
 
 def as_rows(table: Any) -> Any:
@@ -307,8 +336,16 @@ def _is_numeric(table: Any) -> bool:
     )
 
 
-def encode_table(table: Any) -> Floats:
-    """Return a row of numbers for each context. Columns are in order of first appearance."""
+class Encoded(NamedTuple):
+    """A row for each context: its columns, and then `tokens` more for a sparse model."""
+
+    matrix: Floats
+    tokens: int = 0
+    vocabulary: int = 0
+
+
+def encode_table(table: Any, with_tokens: bool = False) -> Encoded:
+    """Columns are in order of first appearance."""
     if _is_numeric(table):
         limits.check(table.shape[1], limits.FEATURES, "features")
         limits.check(math.prod(table.shape), limits.TABLE_CELLS, "cells of features")
@@ -316,14 +353,17 @@ def encode_table(table: Any) -> Floats:
         if (np.abs(matrix) > _MOST).any():
             row, column = np.argwhere(np.abs(matrix) > _MOST)[0]
             raise ValueError(f"features[{row}, {column}] must be finite; NaN means missing")
-        return matrix
+        return Encoded(matrix)
     encoder = Encoder()
     contexts = []
     for context in as_rows(table):
         contexts.append(encoder.snapshot(context))
         encoder = encoder.extended(contexts[-1])
-    limits.check(len(contexts) * encoder.width, limits.TABLE_CELLS, "cells of features")
-    matrix = np.empty((len(contexts), encoder.width))
+    width, (tokens, vocabulary) = encoder.width, encoder.survey(contexts if with_tokens else ())
+    limits.check(len(contexts) * (width + tokens), limits.TABLE_CELLS, "cells of features")
+    matrix = np.zeros((len(contexts), width + tokens))
     for context, row in zip(contexts, matrix, strict=True):
-        encoder.encode(context, row)
-    return matrix
+        encoder.encode(context, row[:width])
+        if tokens:
+            encoder.tokenise(context, row[width:])
+    return Encoded(matrix, tokens, vocabulary)

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import io
+import itertools
 import time
 
 import msgspec
@@ -53,7 +54,9 @@ def _offers(changes: list[tuple[int, Content]], names: list[object]) -> dict[int
     """Return each list of actions, by the position from which it held."""
     offers = {0: names}
     for position, change in changes:
-        if "add" in change:
+        if "set" in change:
+            offers[position] = names = list(map(as_name, change["set"]))
+        elif "add" in change:
             offers[position] = names = [*names, as_name(change["add"])]
         elif "remove" in change:
             offers[position] = names = [n for n in names if n != as_name(change["remove"])]
@@ -80,7 +83,10 @@ def store_frame(path: PathLike) -> pl.DataFrame:
     )
     if "names" in space:
         offers = _offers(changes, list(Arms(space["names"]).actions))
-        about["actions"] = list(dict.fromkeys(name for names in offers.values() for name in names))
+        # A call may bring actions of its own.
+        sets = map(read_allowed, frame["allowed"].unique(maintain_order=True))
+        every = itertools.chain(*offers.values(), itertools.chain.from_iterable(filter(None, sets)))
+        about["actions"] = list(dict.fromkeys(every))
         if len(offers) > 1:
             era = np.searchsorted(list(offers), frame["seen"], side="right") - 1
             lists = pl.Series(map(to_json, offers.values())).gather(era)

@@ -1,6 +1,5 @@
 """`Agent`: a policy that decides for real."""
 
-import copy
 import numbers
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -14,7 +13,7 @@ from regretless.base.files import PathLike, write_atomically
 from regretless.base.packing import Content
 from regretless.base.settings import describe
 from regretless.formats.log import Log
-from regretless.live import saving
+from regretless.live import catalogue, saving
 from regretless.live.learner import Learner
 from regretless.live.ledger import Claim, Ledger
 from regretless.live.replica import current_revisions
@@ -90,14 +89,19 @@ class Agent:
         context: object = None,
         allowed: Iterable[object] | None = None,
         with_probability: bool = False,
+        *,
+        actions: object = None,
     ) -> Decision:
         """Choose an action.
 
         `context` is a dict of numbers, strings, booleans and missing values, a 1-D array or a
         data frame's row. `allowed` is a list of actions, or a mask with a boolean for each.
         `with_probability` asks for a probability that is costly to work out, as Thompson
-        sampling's is; an agent with a store always does.
+        sampling's is; an agent with a store always does. `actions` are offered in this call alone,
+        in place of the agent's, in any form that `set_actions` takes.
         """
+        if actions is not None:
+            return self.decide_many([context], allowed, with_probability, actions=actions)[0]
         if allowed is not None:
             allowed = _reusable(allowed)
         return self._ledger.decide(context, allowed, with_probability)
@@ -137,6 +141,8 @@ class Agent:
         contexts: object,
         allowed: Iterable[object] | None = None,
         with_probability: bool = False,
+        *,
+        actions: object = None,
     ) -> list[Decision]:
         """Decide for each row of a list, array or data frame, or for a number of empty contexts.
 
@@ -147,7 +153,9 @@ class Agent:
             contexts = [None] * int(contexts)
         if isinstance(contexts, dict | str):
             raise TypeError("decide_many takes a list of contexts; for one, use decide")
-        return self._ledger.decide_many(contexts, _reusable(allowed), with_probability)
+        return self._ledger.decide_many(
+            contexts, _reusable(allowed), with_probability, _offer(actions)
+        )
 
     def learn_many(
         self, decisions: Iterable[Decision | int | str], rewards: Iterable[float]
@@ -164,7 +172,11 @@ class Agent:
         return self._ledger.settle_many(calls)
 
     def probabilities(
-        self, context: object = None, allowed: Iterable[object] | None = None
+        self,
+        context: object = None,
+        allowed: Iterable[object] | None = None,
+        *,
+        actions: object = None,
     ) -> dict[Any, float]:
         """Return the chances with which the next `decide` would draw, given these arguments.
 
@@ -173,21 +185,24 @@ class Agent:
         """
 
         def chances(learner: Learner) -> dict[object, float]:
-            chooser, number = learner.chooser, self._ledger.log.decisions
-            restricted = chooser.pose(chooser.encoder.snapshot(context), allowed) is not None
+            chooser, among = learner.posing(_offer(actions), allowed)
+            number = self._ledger.log.decisions
+            restricted = chooser.pose(chooser.encoder.snapshot(context), among) is not None
             return chooser.labelled(chooser.chances(number, restricted), restricted)
 
         return self._ledger.read(chances, expire=True)
 
-    def estimates(self, context: object = None) -> dict[Any, float] | None:
+    def estimates(
+        self, context: object = None, *, actions: object = None
+    ) -> dict[Any, float] | None:
         """Return each action's predicted reward or loss, or None if the policy predicts none."""
 
         def predictions(learner: Learner) -> dict[object, float] | None:
-            chooser = learner.chooser
-            chooser.pose(chooser.encoder.snapshot(context), None)
+            chooser, among = learner.posing(_offer(actions), None)
+            restricted = chooser.pose(chooser.encoder.snapshot(context), among) is not None
             if chooser.runner.model is None:
                 return None
-            return chooser.labelled(chooser.task.sign * chooser.runner.shown() + 0.0, False)
+            return chooser.labelled(chooser.task.sign * chooser.runner.shown() + 0.0, restricted)
 
         return self._ledger.read(predictions)
 
@@ -213,7 +228,7 @@ class Agent:
     @property
     def actions(self) -> Any:
         """The current list of actions, or the continuous space."""
-        space = self._ledger.read(lambda learner: learner.chooser.space)
+        space = self._ledger.read(lambda learner: learner.chooser.listed)
         return list(space.actions) if isinstance(space, Finite) else space
 
     @property
@@ -234,13 +249,23 @@ class Agent:
         seed = {"seed": None if setup.seed is None else int(setup.seed)}
         return {name: describe(getattr(setup, name)) for name in names} | seed
 
+    def set_actions(self, actions: object) -> None:
+        """Make these the actions: a list of names, or a dict from names to features.
+
+        One that stays or returns keeps its history, and a name alone keeps its features too. If
+        nothing differs nothing is written, so every worker may call this as often as it likes.
+        """
+        listing = catalogue.as_listing(actions)
+        self._ledger.change_actions(lambda task: catalogue.setting(task, listing))
+
     def add_action(self, action: object, features: object = None) -> None:
-        """Add an action. Give its `features` if the others have them."""
-        self._ledger.change_actions({"add": as_name(action), "features": copy.deepcopy(features)})
+        """Add an action, unless it is there. Give its `features` if the others have them."""
+        (name,) = catalogue.as_listing([action]).names.actions
+        self._ledger.change_actions(lambda task: catalogue.adding(task, name, features))
 
     def remove_action(self, action: object) -> None:
-        """Remove an action. Rewards for its open decisions teach nothing while it is away."""
-        self._ledger.change_actions({"remove": as_name(action)})
+        """Remove an action."""
+        self._ledger.change_actions(lambda task: catalogue.removing(task, as_name(action)))
 
     def warm_start(self, log: Log) -> int:
         """Learn from an old log, and return how many rows were used.
@@ -330,6 +355,10 @@ class Agent:
 def view_store(store: PathLike) -> Agent:
     """Return the agent in a store as it is now, without writing to the store or migrating it."""
     return Agent.__new__(Agent)._on(Database(store, writable=False), str(store), None, None)
+
+
+def _offer(actions: object) -> catalogue.Listing | None:
+    return None if actions is None else catalogue.as_listing(actions)
 
 
 def _reusable(allowed: Iterable[object] | None) -> Iterable[object] | None:

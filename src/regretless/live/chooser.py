@@ -3,18 +3,32 @@
 import dataclasses
 import zlib
 from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
 
 from regretless.base.arrays import Floats
 from regretless.features.encoder import Context, Encoder
+from regretless.features.tokens import MOST_TOKENS
+from regretless.live.catalogue import Listing
+from regretless.live.offers import Offers, ticket_of
 from regretless.live.runner import Runner
 from regretless.live.setup import Setup
-from regretless.spaces.arms import Finite
+from regretless.models.regressor import OwnRegression
+from regretless.spaces.arms import Arms, Finite, Vectors
 from regretless.spaces.cells import CellMenu
-from regretless.storage.records import Decision, Entry
+from regretless.storage.records import Decision, Entry, ticket_fields
 
 _SPARE_COLUMNS = 8
+_ROOM_A_COLUMN = 16
 #: Stands for no context at all, since None is one.
 NOTHING: Context = {}
+
+
+class Hosted(NamedTuple):
+    """In place of an allowed set: actions that are known to have arms, guests among them."""
+
+    names: Sequence[object]
 
 
 class Chooser:
@@ -30,7 +44,20 @@ class Chooser:
         #: The context that the runner holds, if it needs no new column. It saves encoding it twice.
         self.loaded = NOTHING if task.features else None
         self._names = space.actions if isinstance(space, Finite) else None
-        self._bytes = runner.context.data
+        self._columns, self._tokens = np.split(runner.context, [task.features])
+        self._bytes, self._tokenises = self._columns.data, task.tokens and not encoder.length
+        #: The actions that are offered unless a call says otherwise.
+        self.listed, self.standing = space, None
+        if self._names is not None and task.guests:
+            self.listed = Arms(self._names[: -task.guests])
+            self.standing = Hosted(self.listed.actions)
+        self._given = runner.model.given if isinstance(runner.model, OwnRegression) else []
+        self._given[:] = [{}] * len(self._given)
+        self.offers: Offers | None = None
+        if isinstance(space, Vectors) and policy.is_sparse(task):
+            self.offers = Offers(runner, space)
+        # The actions of one call, if this chooser is for that.
+        self._items: list[Floats] = []
         self._size, self._features = space.size, task.features
         self._exact = bool(task.floor)
         # The allowed set that the runner holds.
@@ -50,7 +77,12 @@ class Chooser:
     def load(self, context: Context) -> bool:
         """Put a context into the runner. Return False if it might need new columns."""
         self.loaded = NOTHING
-        if not self.encoder.encode(context, self.runner.context):
+        if self._given:
+            self._given[0] = None if isinstance(context, np.ndarray) else context or {}
+        if self._tokenises:
+            count = self.encoder.tokenise(context, self._tokens)
+            self._bytes = self.runner.context.data[: self._features + 1 + count]
+        if not self.encoder.encode(context, self._columns):
             return False
         self.loaded = context
         return True
@@ -62,6 +94,10 @@ class Chooser:
         if self._wider is None or self._wider.task.features != features:
             task = dataclasses.replace(self.task, features=features)
             policy = self.setup.policy.resolve(task) if first else self.policy
+            if policy.is_sparse(task):
+                room = max(task.room, _ROOM_A_COLUMN << (features - 1).bit_length())
+                task = dataclasses.replace(task, tokens=1 + MOST_TOKENS, room=room)
+                task = dataclasses.replace(task, first_arms=task.first_arms or self._size)
             self._wider = Runner(policy, task, self.runner.keys)
         return self._wider
 
@@ -78,12 +114,35 @@ class Chooser:
 
     def pose(self, context: Context, allowed: object) -> tuple[object, ...] | None:
         """Load a context and an allowed set into the runner. Return the set, without repeats."""
-        if self._features:
+        if self._features or self._given:
             self.load(context)
+        allowed = self.standing if allowed is None else allowed
         return None if allowed is None else self._allow(allowed)
 
+    def offering(self, listing: Listing) -> "Chooser":
+        """Return a chooser among other actions, by the same statistics, for one call."""
+        assert self.offers is not None
+        items = self.offers.describe(listing)
+        chooser = Chooser(self.setup, self.offers.showing(items), self.encoder)
+        chooser.space = chooser.listed = listing.names
+        chooser._names, chooser._items = listing.names.actions, items
+        return chooser
+
+    def item(self, arm: int) -> Floats:
+        assert self.offers is not None
+        return self._items[arm] if self._items else self.offers.standing(arm)
+
+    def as_offered(self, ticket: bytes, arm: int) -> Runner | None:
+        """Return a runner whose one arm is a ticket's action, unless `arm` is still just that."""
+        if self.offers is None or not ticket or (arm >= 0 and ticket == ticket_of(self.item(arm))):
+            return None
+        return self.offers.showing([np.frombuffer(ticket_fields(ticket)["item"]).reshape(-1, 2)])
+
     def _allow(self, allowed: object) -> tuple[object, ...]:
-        space = self.space
+        space = self.listed
+        if type(allowed) is Hosted:
+            self.recall_allowed(allowed.names)
+            return tuple(allowed.names)
         if not isinstance(space, Finite):
             raise ValueError(f"allowed applies to a list of actions, not to {type(space).__name__}")
         arms = space.select(allowed)
@@ -108,13 +167,15 @@ class Chooser:
         """The id depends on the salt and on the decision, so no other decision can share it."""
         runner = self.runner
         if self._features or (context is not None and self.reads):
-            if not self.load(context):
+            if not self.load(context) and self.offers is None:
                 self.check_room(context)
             salt ^= zlib.crc32(self._bytes)
-        if allowed is None:
+        if allowed is None and self.standing is None:
             names, restricted, choices = None, False, self._size
+            if self._items:
+                names = tuple(self._names or ())
         else:
-            names = self._allow(allowed)
+            names = self._allow(self.standing if allowed is None else allowed)
             restricted, choices = True, len(names)
         arm, probability, id = (runner.choose or runner.bind_choose())(number, restricted, salt)
         if arm < 0:
@@ -131,6 +192,8 @@ class Chooser:
             self._covers or abs(probability * choices - 1.0) < 1e-12,
             names,
         )
+        if self.offers is not None:
+            return Entry(decision, number, context, ticket_of(self.item(arm)))
         return Entry(
             decision, number, context, runner.header and runner.header + runner.ticket_bytes
         )

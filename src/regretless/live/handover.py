@@ -3,14 +3,15 @@
 import _thread
 import contextlib
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from regretless.base import background, packing
-from regretless.base.arrays import Floats, Ints
+from regretless.base.arrays import Bools, Floats, Ints
 from regretless.live import statistics
 from regretless.live.runner import Runner
 from regretless.models.refits import RefitJob
+from regretless.numerics.hooks import Record
 from regretless.policies.policy import Policy
 from regretless.spaces.space import Task
 from regretless.storage.event_log import RefitShelf
@@ -23,6 +24,7 @@ class Round(NamedTuple):
     context: Floats
     ticket: Floats
     lesson: Floats
+    allowed: Bools
 
 
 class Move(NamedTuple):
@@ -31,6 +33,7 @@ class Move(NamedTuple):
     policy: Policy
     task: Task
     kept: Ints | None
+    records: Sequence[Record] = ()
 
 
 class Handover:
@@ -82,11 +85,13 @@ class Handover:
         while self._successor is not None and self._done < len(self.backlog):
             runner, step = self._successor, self.backlog[self._done]
             if isinstance(step, Move):
-                moved = runner.moved(Runner(step.policy, step.task, runner.keys), step.kept)
+                moved = runner.moved(
+                    Runner(step.policy, step.task, runner.keys), step.kept, step.records
+                )
                 self._successor, self._done = moved, self._done + 1
                 continue
-            runner.context[:], runner.ticket[:] = step.context, step.ticket
-            runner.lesson[1:] = step.lesson[1:]  # A model that refits does not read allowed sets.
+            runner.context[: len(step.context)], runner.ticket[:] = step.context, step.ticket
+            runner.lesson[:], runner.allowed[:] = step.lesson, step.allowed
             learn, (number, arm, probability, reward) = runner.bind_learn(aside), step.arguments
             self._done += 1  # No interrupt can come between this and the kernel.
             learn(number, arm, probability, reward)

@@ -17,7 +17,8 @@ from regretless.base import background
 from regretless.base.packing import Content
 from regretless.features.encoder import Context, Encoder
 from regretless.live import reshaping
-from regretless.live.chooser import Chooser
+from regretless.live.catalogue import Listing, hosting
+from regretless.live.chooser import Chooser, Hosted
 from regretless.live.handover import Handover, Round, refit_once
 from regretless.live.reshaping import Bench, Reshaped
 from regretless.live.runner import Runner
@@ -82,9 +83,8 @@ class Learner:
     @classmethod
     def fresh(cls, setup: Setup) -> "Learner":
         task = setup.task()
-        return cls(
-            Chooser(setup, Runner(setup.policy.resolve(task), task, setup.keys()), Encoder())
-        )
+        runner = Runner(setup.policy.resolve(task), task, setup.keys())
+        return cls(Chooser(setup, runner, Encoder(sparse=setup.is_sparse())))
 
     @property
     def state(self) -> State:
@@ -93,6 +93,19 @@ class Learner:
     @property
     def rewards(self) -> int:
         return self.lessons - self.presuming.amended - len(self.presumed)
+
+    def posing(self, offer: Listing | None, allowed: object) -> tuple[Chooser, object]:
+        """Return the chooser and the allowed set for a call that may bring its own actions."""
+        chooser = self.chooser
+        if offer is None:
+            return chooser, allowed
+        if chooser.offers is not None:
+            return chooser.offering(offer), allowed
+        if change := hosting(chooser.task, offer):  # Only to look: a decision records it first.
+            chooser = reshaping.with_actions(chooser, change, self.bench).chooser
+        names = offer.names.actions
+        arms = range(len(names)) if allowed is None else offer.names.select(allowed)
+        return chooser, Hosted([names[arm] for arm in arms])
 
     def apply(self, event: Event, reshaped: Reshaped | None = None) -> None:
         """`reshaped` is the event's change of actions, if that has just been worked out."""
@@ -136,23 +149,28 @@ class Learner:
             self._close(entry, value, self._default)
             return
         arm = 0 if chooser.arms is None else chooser.arms.get(decision.action, -1)
-        teaches = arm >= 0 and (step is None or step.teaches)  # The action may be gone by now.
+        known = arm >= 0 or (chooser.offers is not None and bool(entry.ticket))  # It may be gone.
+        teaches = known and (step is None or step.teaches)
         if teaches:
             if entry.context is not chooser.loaded and chooser.reads:
                 chooser = chooser if chooser.load(entry.context) else self._admit(entry.context)
             runner, handover = chooser.runner, self.handover
-            if runner.header:
+            if chooser.offers is not None and (other := chooser.as_offered(entry.ticket, arm)):
+                other.context[:] = runner.context
+                runner, arm = other, 0
+            elif runner.header:
                 runner.read_ticket(entry.ticket)
             learn = runner.learn or runner.bind_learn(self.aside)
             probability, reward = decision.probability or math.nan, self._sign * value
-            if decision.allowed is not None:
+            if decision.allowed is not None and chooser.offers is None:
                 chooser.recall_allowed(decision.allowed)
                 runner.lesson[0] = True
             if step is not None:
-                step = self._as_correction(number, step)
+                step = self._as_correction(runner, number, step)
             if handover is not None:
-                given = runner.context.copy(), runner.ticket.copy(), runner.lesson.copy()
-                handover.backlog += [Round((number, arm, probability, reward), *given)]
+                given = runner.filled(), runner.ticket, runner.lesson, runner.allowed
+                kept = [array.copy() for array in given]
+                handover.backlog += [Round._make([(number, arm, probability, reward), *kept])]
         if step is not None:
             self.presuming = step.after
             if step.presumed and teaches:
@@ -171,14 +189,14 @@ class Learner:
             if due or handover is not None:
                 self.attend()
 
-    def _as_correction(self, number: int, step: _Step) -> _Step:
+    def _as_correction(self, runner: Runner, number: int, step: _Step) -> _Step:
         """Tell the runner if this lesson replaces a presumed one."""
         if number not in self.presumed or self._default is None:
             return step
         after, place = step.after, self.presumed[number]
         if self.chooser.amends:
             age = self.lessons - after.amended - place
-            self.chooser.runner.lesson[1:] = age, self._sign * self._default
+            runner.lesson[1:] = age, self._sign * self._default
         return _Step(after._replace(amended=after.amended + 1), False)
 
     def learn_row(
@@ -215,6 +233,8 @@ class Learner:
 
     def attend(self) -> None:
         """Do what the last step left for Python: install a refit, start one, or rescue a solver."""
+        if reshaped := reshaping.with_room(self.chooser):
+            self._become(reshaped, 0)
         if self.handover is not None:
             if self.lessons < self.handover.install:
                 self.handover.keep_up(self.aside)

@@ -14,10 +14,12 @@ import numpy as np
 from regretless.base import background, limits
 from regretless.base.packing import Content
 from regretless.live import reshaping
+from regretless.live.catalogue import Listing, hosting
 from regretless.live.learner import Learner
 from regretless.live.replica import Replica
 from regretless.live.setup import Setup
 from regretless.numerics import random
+from regretless.spaces.space import Task
 from regretless.storage.event_log import EventLog, Rewritten
 from regretless.storage.records import CHANGE, REWARD, Decision, Entry, Event, Outcome, TimeOut
 
@@ -208,16 +210,25 @@ class Ledger:
             except RuntimeError:  # The wait for it was interrupted.
                 pass
 
-    def decide_many(self, contexts: object, allowed: object, exact: bool) -> list[Decision]:
+    def decide_many(
+        self, contexts: object, allowed: object, exact: bool, offer: Listing | None = None
+    ) -> list[Decision]:
         log = self.log
 
         def make(first: int) -> list[Entry]:
-            chooser, count = self.learner.chooser, len(copies)
+            (chooser, among), count = self.learner.posing(offer, allowed), len(copies)
             salts = _salts(count) if log.shared else [self._salt] * count
             return [
-                chooser.decide(first + row, copies[row], allowed, exact or log.shared, salts[row])
+                chooser.decide(first + row, copies[row], among, exact or log.shared, salts[row])
                 for row in range(count)
             ]
+
+        def work() -> list[Entry] | None:
+            chooser = self.learner.chooser
+            if offer and chooser.offers is None and (change := hosting(chooser.task, offer)):
+                self._change(change)
+                return None
+            return log.add_all(make)
 
         with self.lock:
             self.refresh()
@@ -225,7 +236,7 @@ class Ledger:
                 self.learner.chooser.settle_on([entry.context for entry in log.oldest(16)])
             copies = self.learner.chooser.encoder.snapshots(contexts)
             limits.check(len(copies), limits.OPEN_DECISIONS, "decisions in a batch")
-            entries = self._run(lambda: log.add_all(make), fresh=True)
+            entries = self._run(work, fresh=True)
             self.learner.chooser.settle_on(copies)
             if log.decisions > self._roomy:
                 self._alert = True
@@ -299,10 +310,16 @@ class Ledger:
             self.refresh(expire=False)
         return bool(position)
 
-    def change_actions(self, change: Content) -> None:
+    def _change(self, change: Content) -> bool:
+        reshaped = reshaping.with_actions(self.learner.chooser, change, self.learner.bench)
+        return self._commit([Event(CHANGE, change=change)], reshaped)
+
+    def change_actions(self, plan: Callable[[Task], Content]) -> None:
+        """Make the change that `plan` gives for the actions as they then are, if any."""
+
         def work() -> bool | None:
-            reshaped = reshaping.with_actions(self.learner.chooser, change, self.learner.bench)
-            return self._commit([Event(CHANGE, change=change)], reshaped) or None
+            change = plan(self.learner.chooser.task)
+            return not change or self._change(change) or None
 
         self._run(work)
 

@@ -1,6 +1,7 @@
 """Choosers for more features or other actions. Each is built beside the old, which stays intact."""
 
 import dataclasses
+import itertools
 from typing import NamedTuple
 
 import numpy as np
@@ -8,14 +9,15 @@ import numpy as np
 from regretless.base.arrays import Floats
 from regretless.base.packing import Content
 from regretless.features.encoder import Context
+from regretless.live.catalogue import as_listed, finite
 from regretless.live.chooser import Chooser
 from regretless.live.handover import Move
 from regretless.live.runner import Runner
 from regretless.models.recall import recall
-from regretless.numerics.hooks import BACK, NEW, record_of
+from regretless.numerics.hooks import BACK, NEW, carry_over, record_of
 from regretless.numerics.state import parts
+from regretless.policies.guard import Guard
 from regretless.policies.structured.e2d_linear import SampledGame
-from regretless.spaces.arms import Finite, as_name
 from regretless.spaces.space import plain_turn
 
 _MOST_RECALLED = 1000
@@ -45,7 +47,7 @@ def with_columns(old: Chooser, context: Context, rewards: int) -> Reshaped | Non
     except ValueError:  # There was room when it was decided, but other contexts have taken it.
         return None
     chooser = Chooser(old.setup, runner, encoder)
-    if not old.task.features and old.runner.model is not None:
+    if not old.task.features and old.runner.model is not None and old.runner.effects is None:
         _recall(old.runner, runner, rewards)
         return Reshaped(chooser, afresh=True)
     if rewards:
@@ -53,11 +55,23 @@ def with_columns(old: Chooser, context: Context, rewards: int) -> Reshaped | Non
     return Reshaped(chooser, Move(runner.policy, runner.task, None))
 
 
+def with_room(old: Chooser) -> Reshaped | None:
+    """Give a sparse model more room, if it asks for it."""
+    if old.runner.effects is None or not old.runner.effects.v.crowded:
+        return None
+    task = dataclasses.replace(old.task, room=2 * old.task.room)
+    runner = old.runner.moved(Runner(old.policy, task, old.runner.keys), None)
+    return Reshaped(Chooser(old.setup, runner, old.encoder), Move(old.policy, task, None))
+
+
 def _recall(old: Runner, new: Runner, rewards: int) -> None:
     """Pass on what was learnt without contexts to a model of another shape."""
     if not rewards or old.model is None:
         return
     estimates, scale = old.estimate(), old.model.scale
+    guards = [p for p in parts(old.state) + parts(new.state) if isinstance(p, Guard)]
+    if len(guards) == 2:
+        carry_over(guards[0], guards[1])
     if recall(old.model, estimates, new.model):
         games = [p for p in parts(old.state) + parts(new.state) if isinstance(p, SampledGame)]
         if games:  # Keep E2D's gamma, whose budget goes with the square of the dimension.
@@ -76,28 +90,30 @@ def _recall(old: Runner, new: Runner, rewards: int) -> None:
         new.bind_learn()(-1, arm if new.task.space.size else 0, 1.0, scale.confine(reward))
 
 
+def _under(prefix: str, record: dict[str, Floats]) -> dict[str, Floats]:
+    return {name: array for name, array in record.items() if name.startswith(prefix)}
+
+
 def with_actions(old: Chooser, change: Content, bench: Bench) -> Reshaped:
-    """Add an action or remove one."""
-    space, arms = old.space, np.arange(old.space.size)
-    if not isinstance(space, Finite):
-        raise TypeError(f"actions cannot be added to or removed from {type(space).__name__}")
-    bench, record = dict(bench), None
-    # A refit moves what its weights mean, so only an arm's own record can wait for it.
+    """Make a change from `catalogue`."""
+    before, (names, features, guests) = finite(old.task), as_listed(old.task, change)
+    space = before.listing(names, features, tidy=old.offers is not None)
+    task, keys = dataclasses.replace(old.task, space=space, guests=guests), old.runner.keys
+    if old.offers is not None:
+        runner = Runner(old.policy, task, keys, shares=old.runner)
+        return Reshaped(Chooser(old.setup, runner, old.encoder))
+    # A refit moves what its weights mean, so only an arm's own record can wait for it. A sparse
+    # model keeps that itself.
     separate = old.runner.refitted is None and not old.task.features
-    if "add" in change:
-        name = as_name(change["add"])
-        space, record = space.adding(name, change["features"]), bench.pop(name, None)
-        kept = np.append(arms, BACK if record and separate else NEW)
-    else:
-        arm = space.arm(as_name(change["remove"]))
-        if space.size == 1:
-            raise ValueError(f"{change['remove']!r} is the last action, and cannot be removed")
-        if separate and (learnt := record_of(old.runner.state, arm)):
-            bench[space.actions[arm]] = learnt
-            if len(bench) > _MOST_BENCHED:
-                del bench[next(iter(bench))]
-        space, kept = space.removing(arm), np.delete(arms, arm)
-    task = dataclasses.replace(old.task, space=space)
-    runner = old.runner.moved(Runner(old.policy, task, old.runner.keys), kept, record)
+    benches, prefix = separate or old.runner.effects is not None, "" if separate else "reserve."
+    bench = dict(bench)
+    kept = np.array([before.arms.get(n, BACK if benches and n in bench else NEW) for n in names])
+    records = [_under(prefix, bench.pop(names[arm])) for arm in np.flatnonzero(kept == BACK)]
+    for arm in np.setdiff1d(range(before.size * benches), kept).astype(int):
+        if learnt := _under(prefix, record_of(old.runner.state, arm)):
+            bench[before.actions[arm]] = learnt
+    for name in list(itertools.islice(bench, max(len(bench) - _MOST_BENCHED, 0))):
+        del bench[name]
+    runner = old.runner.moved(Runner(old.policy, task, keys), kept, records)
     chooser = Chooser(old.setup, runner, old.encoder)
-    return Reshaped(chooser, Move(old.policy, task, kept), bench=bench)
+    return Reshaped(chooser, Move(old.policy, task, kept, records), bench=bench)

@@ -1,19 +1,20 @@
 """Single calls into a policy's kernels, at the least cost from Python."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from regretless.base.arrays import Bools, Floats, Ints
+from regretless.models.additive import SumOfEffects
 from regretless.models.model import Predicts, predicts
 from regretless.models.refits import refits
-from regretless.numerics.hooks import carry_over, rescue
+from regretless.numerics.hooks import Record, carry_over, rescue
 from regretless.numerics.jit import is_kernels, kernel, kernels, quick_entry
 from regretless.numerics.pin import bind, bind_unlocked, is_pinned, pin
 from regretless.numerics.random import split, u64
-from regretless.numerics.state import buffers, parts, zeros
+from regretless.numerics.state import buffers, parts, sharing, zeros
 from regretless.numerics.vectors import copy, fill
 from regretless.policies.levels import Levels
 from regretless.policies.policy import Policy
@@ -94,16 +95,26 @@ class Runner:
     """
 
     def __init__(
-        self, policy: Policy, task: Task, keys: Keys, like: "Runner | None" = None
+        self,
+        policy: Policy,
+        task: Task,
+        keys: Keys,
+        like: "Runner | None" = None,
+        shares: "Runner | None" = None,
     ) -> None:
-        """`like` is a runner of the same policy and task, if there is one."""
+        """`like` is a runner of the same policy and task, if there is one.
+
+        It learns into the statistics of one that it `shares`, which must have none for each arm.
+        """
         self.policy, self.task, self.keys, self.state = policy, task, keys, policy.begin(task)
+        if shares is not None:
+            self.state, like = sharing(self.state, shares.state), shares
         menus = (part for part in parts(self.state) if isinstance(part, CellMenu | RouteMenu))
         self.menu = next(menus, None)
         dimension = task.space.dimension
         self._fields = {"point": dimension} | policy.notes(task)
         self.header = ticket_header(self._fields)
-        self.context = np.full(task.features, np.nan)
+        self.context = np.full(task.features + task.tokens, np.nan)
         self.allowed = np.ones(task.space.size, np.bool_)
         self.ticket: Floats = zeros(sum(self._fields.values()))
         self.ticket_bytes = self.ticket.view(np.uint8).data
@@ -120,6 +131,7 @@ class Runner:
         self.refitted = next(iter(refits.within(self.state)), None)
         rules = modelled.within(self.state)
         self.model: Predicts | None = predicts.of(rules[-1].model) if rules else None
+        self.effects = next((p for p in parts(self.state) if isinstance(p, SumOfEffects)), None)
         self._estimate: Callable[[], None] | None = None
         #: What `bind_choose` has returned.
         self.choose: Choose | None = None
@@ -179,6 +191,11 @@ class Runner:
         levels = (part for part in parts(self.state) if isinstance(part, Levels))
         return self.estimate(sum(part.unrestricted() for part in levels))
 
+    def filled(self) -> Floats:
+        """Return the part of `context` that is in use."""
+        count = self.context[self.task.features] if self.task.tokens else 0.0
+        return self.context[: self.task.features + (1 + int(count) if count > 0 else 1)]
+
     def read_ticket(self, ticket: bytes) -> None:
         """Take a ticket's fields by name. Any that it lacks are NaN."""
         if ticket.startswith(self.header):
@@ -190,9 +207,7 @@ class Runner:
             for name, length in self._fields.items()
         )
 
-    def moved(
-        self, fresh: "Runner", kept: Ints | None, record: dict[str, Floats] | None = None
-    ) -> "Runner":
+    def moved(self, fresh: "Runner", kept: Ints | None, records: Sequence[Record] = ()) -> "Runner":
         """Give what this one has learnt to a fresh runner, with more features or other arms."""
-        carry_over(self.state, fresh.state, kept, record)
+        carry_over(self.state, fresh.state, kept, records)
         return fresh

@@ -19,13 +19,15 @@ from regretless.base.settings import (
     parameters,
 )
 from regretless.features.encoder import Encoder
+from regretless.features.tokens import MOST_TOKENS
 from regretless.live import statistics
 from regretless.live.chooser import Chooser
 from regretless.live.handover import Handover
 from regretless.live.learner import Learner, Presuming
 from regretless.live.runner import Runner
 from regretless.live.setup import Setup
-from regretless.models.regressor import is_regressor
+from regretless.models.additive import MOST_SITES
+from regretless.models.estimators import is_regressor
 from regretless.numerics.arrivals import Arrivals
 from regretless.policies.own import as_policy
 from regretless.policies.policy import Policy
@@ -35,6 +37,8 @@ from regretless.storage.event_log import Tally
 from regretless.storage.migrations import format_1
 from regretless.storage.migrations.revisions import LaterRevision, revisions_of, upgraded
 from regretless.storage.records import Decision, Entry
+
+_SIZES = ("tokens", "room", "first_arms", "guests")
 
 
 class NeedsPolicy(ValueError):
@@ -124,6 +128,7 @@ def export_learner(learner: Learner) -> Content:
         "policy": export_settings(chooser.policy),
         "actions": export_settings(chooser.space),
         "features": chooser.task.features,
+        "sizes": {name: getattr(chooser.task, name) for name in _SIZES},
         "columns": chooser.encoder.columns,
         "length": chooser.encoder.length,
         "position": learner.position,
@@ -146,11 +151,16 @@ def import_learner(data: Content, setup: Setup, supplied: object) -> Learner:
         raise ValueError("it holds no policy, or no actions")
     data = upgraded(data, revisions_of(policy))
     limits.check(data["features"], 2 * limits.FEATURES, "features")
-    task = dataclasses.replace(setup.task(), space=space, features=int(data["features"]))
-    runner, encoder = (
-        Runner(policy, task, setup.keys()),
-        Encoder(data["columns"], int(data["length"])),
-    )
+    sizes: Content = {
+        name: int(data["sizes"][name]) for name in _SIZES if name in data.get("sizes", ())
+    }
+    task = dataclasses.replace(setup.task(), space=space, features=int(data["features"]), **sizes)
+    fits = task.tokens == (1 + MOST_TOKENS) * bool(task.features and policy.is_sparse(task))
+    if not (fits and 0 < task.room <= MOST_SITES and 0 <= task.guests < max(space.size, 1)):
+        raise ValueError("its sizes do not fit its settings")
+    sparse = policy.is_sparse(task) if task.features else setup.is_sparse()
+    runner = Runner(policy, task, setup.keys())
+    encoder = Encoder(data["columns"], int(data["length"]), sparse)
     if encoder.width > task.features:
         raise ValueError("it has more columns than features")
     statistics.restore(runner.state, data)

@@ -1,5 +1,6 @@
 """An agent's settings, which never change."""
 
+import dataclasses
 import uuid
 from typing import cast
 
@@ -13,6 +14,8 @@ from regretless.policies.own import as_policy
 from regretless.policies.policy import Policy
 from regretless.spaces.arms import as_space
 from regretless.spaces.space import Space, Task
+
+_FIRST_ROOM = 1024
 
 
 class Setup(Settings):
@@ -48,9 +51,12 @@ class Setup(Settings):
                 )
 
     def task(self) -> Task:
-        return Task(
-            self.actions, 0, self.reward_range, self.losses, self.floor, self.default_reward
-        )
+        settings = self.reward_range, self.losses, self.floor, self.default_reward
+        return Task(self.actions, 0, *settings, room=_FIRST_ROOM)
+
+    def is_sparse(self) -> bool:
+        """Return whether the model that the first context brings is."""
+        return self.policy.is_sparse(dataclasses.replace(self.task(), features=1))
 
     def keys(self) -> NDArray[np.uint64]:
         """Return the key of the agent's draws, in an array that a fork can overwrite."""

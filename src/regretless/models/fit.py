@@ -49,7 +49,8 @@ class Fit(NamedTuple):
 
     Covariances are in units of the noise variance. Predictions are `v.offset` plus weights times
     features: in reward units, or logits of the reward's place between `v.low` and `v.high`.
-    `ceiling` is the prior's D, above which forgetting cannot lift a factor's.
+    `ceiling` is the prior's D, above which forgetting cannot lift a factor's. `latest` is the
+    prediction that the last reward met.
     """
 
     weights: PerArm
@@ -61,6 +62,7 @@ class Fit(NamedTuple):
     v: _Summary
     scale: Scale
     gain: Scratch
+    latest: Scratch
     logistic: bool
     ridge: float
     sigma: float
@@ -117,6 +119,7 @@ class Fit(NamedTuple):
     def absorb(self, turn: Turn, block: int, x: Floats, prediction: float, reward: float) -> float:
         """Take one online step, leaving its direction in `gain`. Return the reward's variance."""
         v, factor = self.v, self.factor[block]
+        self.latest[0] = prediction
         if turn.age:
             return self.correct(block, x, prediction, turn.replaces, reward)
         if self.forgetting > 0.0:
@@ -178,6 +181,7 @@ def start_fit(task: Task, request: Request, form: Form, blocks: int, size: int, 
         v=_Summary(low=low, high=high, centred=not form.raw),
         scale=task.scale(),
         gain=zeros(size),
+        latest=zeros(1),
         logistic=form.logistic,
         ridge=penalty,
         sigma=form.sigma or 0.0,

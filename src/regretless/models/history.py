@@ -27,6 +27,7 @@ class _Schedule(Scalars):
     past_noise: float = 0.0
     past_age: int = 0
     credit: float = 0.0
+    stale: int = 0
 
 
 @kernels
@@ -70,6 +71,14 @@ class History(NamedTuple):
     def is_due(self) -> bool:
         return bool(self.v.rows >= self.v.due)
 
+    def forget(self, recent: int) -> None:
+        """Have the next refit keep only so many of the rounds so far, even if it was to be none."""
+        v = self.v
+        if v.rows < 0:
+            v.rows, v.due = 0, recent
+        elif not self.is_due():
+            v.stale, v.due = max(v.rows - recent, 1), v.rows
+
     # The rest runs in Python.
 
     def columns(self) -> tuple[Floats, Floats, Ints, Floats]:
@@ -85,6 +94,8 @@ class History(NamedTuple):
         """Return the rows for a refit, and schedule the next one."""
         count = int(self.v.rows)
         kept = np.flatnonzero((self.arms[:count] >= 0) & scale.holds(self.rewards[:count]))
+        kept = kept[kept >= self.v.stale]
+        self.past[:, 0] *= not self.v.stale
         weights = 0.5 ** np.minimum((count - 1 - kept) / self.half_life, 200)
         rows = Rows._make([*(array.take(kept, 0) for array in self.columns()), weights])
         horizon = min(self.past[:, 0].sum(), len(self.arms))
@@ -118,11 +129,12 @@ class History(NamedTuple):
         if not self.is_due():
             return
         self.past[:, 0] *= 0.5 ** ((count - self.v.past_age) / self.half_life)
-        if count == len(self.arms):
-            left = count // 2 if self.half_life < count else 0
+        if count == len(self.arms) or self.v.stale:
+            left = count - self.v.stale if self.v.stale else count // 2 * (self.half_life < count)
             for array in self.columns():
-                array[:left], array[left:] = array[count - left :], 0
-            self.v.rows = left or -1
+                array[:left], array[left:count] = array[count - left : count], 0
+            count = left if self.v.stale else count
+            self.v.rows, self.v.stale = left or -1, 0
         self.v.past_age = self.v.rows
         step = max(4, min((self.growth - 1) * count, max(4 * self.half_life, 1000)))
         due = self.v.rows + step
@@ -136,7 +148,7 @@ class History(NamedTuple):
 
     def rearrange(self, kept: Ints) -> None:
         arms = self.arms[: max(self.v.rows, 0)]
-        moves = np.full(max(arms.max(initial=0), kept.max()) + 2, -1)
+        moves = np.full(max(arms.max(initial=0), kept.max(initial=0)) + 2, -1)
         moves[kept[kept >= 0]] = np.flatnonzero(kept >= 0)
         arms[:] = moves[arms]
 

@@ -148,6 +148,11 @@ class GLM(Parametric):
         return replace(super().form(task, request), logistic=True)
 
 
+def landmarks_for(arms: int) -> int:
+    """Many arms each see few rounds, and cannot afford many weights."""
+    return int(np.clip(1600 / math.sqrt(arms), 16, 160))
+
+
 class Kernel(FeatureModel):
     """Smooth rewards: a sparse Gaussian process that learns which features matter.
 
@@ -163,8 +168,7 @@ class Kernel(FeatureModel):
         if self.landmarks is not None:
             return self
         if isinstance(task.space, Arms):
-            # Many arms each see few rounds, and cannot afford many weights.
-            return self.replace(landmarks=int(np.clip(1600 / math.sqrt(task.space.size), 16, 160)))
+            return self.replace(landmarks=landmarks_for(task.space.size))
         dimension = task.space.dimension or 4
         if task.features:
             return self.replace(landmarks=min(3 + 3 * dimension, 12))

@@ -135,6 +135,10 @@ class ModelClass(Algorithm):
     def reads_contexts(self) -> bool:
         return False
 
+    def is_sparse(self) -> bool:
+        """Return whether it reads a context's tokens, and knows actions by name, not by place."""
+        return False
+
     def amends(self) -> bool:
         """Return whether `update` can take corrections, as `Turn` describes them."""
         return True

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from regretless.base.arrays import Floats
+from regretless.models.additive import SumOfEffects
 from regretless.models.drifting import Drifting
 from regretless.models.independent import ArmMeans
 from regretless.models.joint import JointRegression
@@ -20,21 +21,38 @@ from regretless.spaces.space import plain_turn
 # Where actions share weights, the most played say nearly all, and the fit stays small.
 _MOST_SHARED = 1024
 _NEWTON_STEPS = 8
+_Regression = ArmRegressions | JointRegression | ShiftedCurve
 
 
 def recall(old: Model, means: Floats, new: object) -> bool:
     """Fit a fresh model to an old one's `means`. Return False if it keeps no history to do so."""
-    if not isinstance(new, ArmRegressions | JointRegression | ShiftedCurve):
+    models = [part for part in parts(new) if isinstance(part, SumOfEffects | _Regression)]
+    if not models or any(isinstance(m, _Regression) and not m.history.is_open() for m in models):
         return False
-    history, fit, scale = new.history, new.fit, old.scale
-    if not history.is_open():
-        return False
-    pulls, guessed = _pulls(old, means)
-    if isinstance(old, JointRegression) and not (guessed or fit.forgetting):
+    (pulls, guessed), scale = _pulls(old, means), old.scale
+    if isinstance(old, JointRegression) and not (guessed or old.fit.forgetting):
         means = old.record.totals / np.where(pulls, pulls, 1.0)  # Estimates would be shrunk twice.
     means = np.where(pulls > 0, means, 0.0)
     between = 0.0 if guessed else pulls @ (means - scale.v.average) ** 2 / scale.v.count
     noise = math.sqrt(max(scale.deviation() ** 2 - between, 0.0))
+    for model in models:
+        carry_over(scale, model.scale)
+        if isinstance(model, SumOfEffects):
+            _into_effects(pulls, means, noise, model)
+        else:
+            _into_regression(old, pulls.copy(), means, noise, model)
+    return True
+
+
+def _into_effects(pulls: Floats, means: Floats, noise: float, new: SumOfEffects) -> None:
+    arms = np.argsort(-pulls, kind="stable")[: np.count_nonzero(pulls)]
+    new.remember(arms[: None if new.barred else _MOST_SHARED], pulls, means, noise)
+
+
+def _into_regression(
+    old: Model, pulls: Floats, means: Floats, noise: float, new: _Regression
+) -> None:
+    history, fit, scale = new.history, new.fit, old.scale
     if isinstance(new, ArmRegressions):
         new.pulls[:] = pulls
     else:
@@ -46,7 +64,6 @@ def recall(old: Model, means: Floats, new: object) -> bool:
             carry_over(old.menu, new.menu)
     if isinstance(old, JointRegression) and isinstance(new, JointRegression):
         fit.strengths[:3] = old.fit.strengths[:3]  # The groups that need no context.
-    carry_over(scale, new.scale)
     fit.v.low, fit.v.high = min(fit.v.low, scale.v.low), max(fit.v.high, scale.v.high)
     remembered = min(1.0, history.half_life / math.log(2) / scale.v.count)
     history.remember(pulls * remembered, means, points, noise)
@@ -55,7 +72,6 @@ def recall(old: Model, means: Floats, new: object) -> bool:
         new.refit()
     if isinstance(old.menu, CellMenu) and not isinstance(new, ArmRegressions):
         _keep_peaks(old.menu, pulls, means, new)
-    return True
 
 
 def _keep_peaks(

@@ -3,7 +3,7 @@
 A class of part opts in with `hook.add(cls)`, and mypy then holds it to the hook's protocol.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Generic, Protocol, Self, TypeVar, cast
 
 import numpy as np
@@ -15,6 +15,8 @@ from regretless.numerics.state import PER_ARM, leaves, parts, statistics
 P = TypeVar("P")
 #: In place of an arm's old index: it is new, or it is back with what had been learnt of it.
 NEW, BACK = -1, -2
+#: What has been learnt of one arm.
+Record = Mapping[str, Floats]
 
 
 class Hook(Generic[P]):
@@ -95,11 +97,11 @@ def record_of(state: object, arm: int) -> dict[str, Floats]:
 
 
 def carry_over(
-    old: object, new: object, kept: Ints | None = None, record: Mapping[str, Floats] | None = None
+    old: object, new: object, kept: Ints | None = None, records: Sequence[Record] = ()
 ) -> None:
     """Copy what one state has learnt into a fresh one with more features or other arms.
 
-    `kept` gives each new arm's old index, or `NEW`, or `BACK` for the one with that `record`.
+    `kept` gives each new arm's old index, or `NEW`, or `BACK` for those that have `records`.
     """
     learnt = statistics(old)
     for name, target, role in leaves(new):
@@ -108,8 +110,9 @@ def carry_over(
         if kept is not None and role == PER_ARM:
             rest = (slice(None), *both[1:])
             target[rest][kept >= 0] = source[rest][kept[kept >= 0]]
-            if record and name in record and record[name].size == target[0].size:
-                target[kept == BACK] = record[name]
+            for arm, record in zip(np.flatnonzero(kept == BACK), records, strict=False):
+                if name in record and record[name].size == target[0].size:
+                    target[arm : arm + 1] = record[name]
         else:
             target[both] = source[both]
     for before, part in zip(parts(old), parts(new), strict=True):

@@ -134,6 +134,26 @@ def leaves(state: object, prefix: str = "") -> Iterator[tuple[str, Array, str]]:
                 yield path, leaf, role or inner
 
 
+def sharing(state: T, source: object) -> T:
+    """Return a state whose statistics are those of another, and not copies of them."""
+    swaps: dict[int, object] = {}
+
+    def pair(mine: object, theirs: object) -> None:
+        for name, value, _ in _fields(mine):
+            if isinstance(value, np.ndarray | np.void):
+                swaps[id(value)] = getattr(theirs, name)
+            else:
+                pair(value, getattr(theirs, name))
+
+    def rebuilt(value: object) -> object:
+        if isinstance(value, tuple) and hasattr(value, "_make"):
+            return value._make(map(rebuilt, value))
+        return swaps.get(id(value), value)
+
+    pair(state, source)
+    return cast(T, rebuilt(state))
+
+
 def statistics(state: object) -> dict[str, Array]:
     """Return writable views of everything that a state has learnt, by name."""
     return {name: value for name, value, _ in leaves(state)}

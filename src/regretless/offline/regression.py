@@ -57,7 +57,7 @@ def predictions(log: Log, target: Target) -> tuple[Floats, Floats]:
     contexts = np.zeros((len(log), 0))
     # Contexts that change form, or are too many, only cost the model its precision.
     with contextlib.suppress(ValueError):
-        contexts = contexts if log.contexts is None else encode_table(log.contexts)
+        contexts = contexts if log.contexts is None else encode_table(log.contexts).matrix
     if contexts.shape[1] > _MOST_FEATURES:
         contexts = contexts[:, np.sort(np.isnan(contexts).sum(axis=0).argsort()[:_MOST_FEATURES])]
     space, arms = log.space, log.taken

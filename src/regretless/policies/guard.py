@@ -11,7 +11,7 @@ from regretless.numerics.hooks import NEW, rearranges
 from regretless.numerics.jit import entry, kernel, kernels, subroutine
 from regretless.numerics.pin import pin
 from regretless.numerics.state import PerArm, Scalars, Scratch, Unsaved, zeros
-from regretless.numerics.vectors import larger, multiply, total
+from regretless.numerics.vectors import highest, larger, multiply, total
 from regretless.policies.levels import Levels, start_levels
 from regretless.policies.mixing import Mixed, with_floor
 from regretless.policies.policy import Policy
@@ -87,7 +87,8 @@ class Guard(NamedTuple):
     another arm's answer shows that an arm has none. So no arm may take all the rounds, as an
     untried one would, or any under a policy that is `decisive`.
 
-    `low` and `high` are infinite if undeclared, and `default` is NaN.
+    Coin flips pay `tails` or `heads`. `high` is infinite if undeclared, and `default` is NaN. A
+    model that has contexts `compares` like rounds by itself.
     """
 
     pulls: PerArm
@@ -100,10 +101,12 @@ class Guard(NamedTuple):
     v: _Watch
     subset: Scratch
     settled: Unsaved[Bools]
-    low: float
+    tails: float
+    heads: float
     high: float
     default: float
     decisive: bool
+    compares: bool
 
     def shares(self, turn: Turn) -> tuple[Floats, float]:
         if not turn.restricted:
@@ -123,9 +126,9 @@ class Guard(NamedTuple):
 
     def level(self, turn: Turn, arm: int, reward: float) -> float:
         v, step, level = self.v, reward - self.latest[arm], 0.0
-        if turn.restricted or self.levels.v.rounds > 0.0:
+        if (turn.restricted or self.levels.v.rounds > 0.0) and not self.compares:
             level = _observe(self, turn, arm, reward)
-        v.coins &= (reward == self.low) | (reward == self.high)
+        v.coins &= (reward == self.tails) | (reward == self.heads)
         v.steps += step * step if self.pulls[arm] > 0.0 else 0.0
         v.rounds += turn.age == 0
         self.pulls[arm] += turn.age == 0
@@ -144,7 +147,8 @@ class Guard(NamedTuple):
         v.due = v.rounds + t / (4.0 * _CHOSEN.haste)
         silent = not math.isnan(self.default)
         # Coin flips in a declared range hide nothing, and a range bounds what anything else can.
-        if v.coins and not (v.mass or v.newcomers or self.levels.v.doubt or silent):
+        coins = v.coins and (self.high < math.inf or highest(self.moves) > _CHOSEN.few_moves)
+        if coins and not (v.mass or v.newcomers or self.levels.v.doubt or silent):
             return
         fair, best, tried, usual = 1.0 / arms, -math.inf, 0, 0.0
         for arm in range(arms):
@@ -152,7 +156,7 @@ class Guard(NamedTuple):
             tried, usual = tried + (self.pulls[arm] > 0.0), usual + self.mean(arm)
         dear = 2.0 * larger(best - usual / larger(1.0 * tried, 1.0), 0.0)
         owed = _CHOSEN.probes * (math.sqrt(t * fair + _CHOSEN.start) - math.sqrt(_CHOSEN.start))
-        owed, bound = 0.0 if v.coins else owed, math.log(t + 1.0)
+        owed, bound = 0.0 if coins else owed, math.log(t + 1.0)
         listens = self.decisive or (silent and tried + v.newcomers < arms)
         mixing = 1.0 if listens else _CHOSEN.mixing * self.levels.v.doubt
         mixing = fair * min(mixing, math.sqrt(arms / t))
@@ -186,9 +190,12 @@ class Guard(NamedTuple):
 
     def rearrange(self, kept: Ints) -> None:
         """A newcomer's trial lasts until it is as well known as the median arm."""
-        self.trial[kept == NEW] = np.median(self.pulls[kept != NEW])
+        self.trial[kept == NEW] = (
+            np.median(self.pulls[kept != NEW]) if (kept != NEW).any() else -1.0
+        )
         if self.v.rounds:
             self.trial[kept == NEW] += 1.0
+        np.maximum(self.trial, 0.0, out=self.trial)
         self.v.newcomers = int(np.count_nonzero(self.trial))
         _replan(pin(self))
 
@@ -229,5 +236,8 @@ def start_guard(task: Task, covers: bool) -> Guard:
     records = [zeros(arms) for _ in range(6)]
     scratch = zeros(arms), np.ones(arms, np.bool_)
     default = math.nan if task.default_reward is None else task.sign * task.default_reward
-    settings = float(low), float(high), default, not (covers or math.isnan(default))
+    # With contexts an arm is often rarely right, and probing it as a lottery would be dear.
+    tails, heads = task.ends if task.features else (low, high)
+    decisive, compares = not (covers or math.isnan(default)), task.features > 0
+    settings = float(tails), float(heads), float(high), default, decisive, compares
     return Guard._make([*records, start_levels(arms), _Watch(), *scratch, *settings])

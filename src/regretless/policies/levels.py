@@ -105,8 +105,8 @@ class Levels(NamedTuple):
         return bool(self.v.columns <= _COLUMNS) and in_range(self.v.columns, self.column)
 
     def rearrange(self, kept: Ints) -> None:
-        columns = self.column.astype(int)
-        self.column[kept == NEW] = np.bincount(columns[kept != NEW], minlength=_COLUMNS).argmin()
+        counts = np.bincount(self.column[kept != NEW].astype(int), minlength=_COLUMNS)
+        self.column[kept == NEW] = np.resize(counts.argsort(kind="stable"), np.sum(kept == NEW))
         self.v.columns = max(self.v.columns, int(self.column.max()) + 1)
 
 

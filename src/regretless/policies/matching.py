@@ -10,7 +10,7 @@ from regretless.numerics.jit import kernels
 from regretless.numerics.state import Scratch, zeros
 from regretless.numerics.vectors import add_scaled, decay, draw, larger, multiply, total
 from regretless.policies.guard import Guarded
-from regretless.policies.state import modelled
+from regretless.policies.state import State, modelled
 from regretless.spaces.space import Task, Turn
 
 # The least weight of an allowed arm, beside the leader's 1.
@@ -93,7 +93,7 @@ class Believing(Guarded):
     outlook: ClassVar[Outlook]
     curiosity: ClassVar[Curiosity]
 
-    def start(self, task: Task) -> Matching:
+    def start(self, task: Task) -> State:
         arms, model = self.needs_arms(task), start_drifting(task, self.outlook)
         return Matching(model, zeros(arms * GUESSES), zeros(arms), self.curiosity)
 

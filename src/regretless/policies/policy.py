@@ -33,6 +33,10 @@ class Policy(Algorithm):
         """Return whether contexts would make any difference."""
         return False
 
+    def is_sparse(self, task: Task) -> bool:
+        """Return whether its model class is, as `ModelClass` describes."""
+        return False
+
     def measure(self, task: Task) -> str:
         """Return whether its probabilities are a "mass" or a "density"."""
         return task.space.measure

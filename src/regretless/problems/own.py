@@ -17,6 +17,7 @@ from regretless.spaces.space import Space, Task
 
 # Fixed actions that stand in for a continuous space when the best one moves.
 _RIVALS = 64
+_SURVEYED = 100_000
 
 
 class OwnProblem(Problem):
@@ -41,16 +42,22 @@ class OwnProblem(Problem):
         space, preview, rivals = as_space(self.problem.space), self._copy(rng), []
         if not space.size and not hasattr(preview, "best"):
             raise TypeError("a problem on a continuous space needs best(t, context)")
+        contexts = []
         if hasattr(preview, "context"):  # Only to learn the keys and categories.
             for t in range(horizon):
-                encoder = encoder.extended(encoder.snapshot(preview.context(t, rng)))
+                context = encoder.snapshot(preview.context(t, rng))
+                encoder = encoder.extended(context)
+                contexts += [context] * (t < _SURVEYED)
         elif not space.size:
             rivals = _rivals(space, [preview.best(t, None) for t in range(horizon)])
+        tokens, vocabulary = encoder.survey(contexts)
         task = Task(
             space,
             encoder.width,
             as_range(getattr(self.problem, "reward_range", None)),
             bool(getattr(self.problem, "losses", False)),
+            tokens=2 * tokens,  # Other runs have other contexts.
+            vocabulary=vocabulary,
         )
         return lambda rng: Instance(task, _OwnWorld(self._copy(rng), task, encoder, rivals))
 
@@ -93,10 +100,13 @@ class _OwnWorld(World):
         self._t = int(t)
         if hasattr(self._problem, "context"):
             self._context = self._problem.context(self._t, self._rng(split(key, -2)))
-        vector = np.zeros(self._task.features)
+        columns, tokens = self._task.features, self._task.tokens
+        vector = np.zeros(columns + tokens)
         context = self._encoder.snapshot(self._context)
-        if not self._encoder.encode(context, vector):
-            self._unknown += self._encoder.width_with(context) > len(vector)
+        if tokens:
+            self._encoder.tokenise(context, vector[columns:])
+        if not self._encoder.encode(context, vector[:columns]):
+            self._unknown += self._encoder.width_with(context) > columns
             if self._unknown > 30 + self._t / 10:
                 raise ValueError(
                     f"this run's contexts, such as {self._context!r:.80}, have keys or categories "

@@ -17,7 +17,7 @@ from regretless.numerics.state import Scalars
 from regretless.problems.problem import Draw, Instance, Problem
 from regretless.spaces.arms import Arms
 from regretless.spaces.box import Interval
-from regretless.spaces.space import Task
+from regretless.spaces.space import Space, Task
 
 
 class FromTable(Problem):
@@ -27,9 +27,16 @@ class FromTable(Problem):
     shuffle = True  # Not annotated, since subclasses put this setting after their own.
 
     def check_features(self, rows: int) -> None:
-        self._set("features", encode_table(self.features))
+        matrix, *tokens = encode_table(self.features, with_tokens=True)
+        self._set("features", matrix)
+        self._set("_tokens", tokens)
         if len(self.features) != rows or not self.features.size:
             raise ValueError(f"{rows} rows of features are needed, not shape {self.features.shape}")
+
+    def task(self, space: Space, reward_range: tuple[float, float] | None = None) -> Task:
+        tokens, vocabulary = vars(self)["_tokens"]
+        columns = self.features.shape[1] - tokens
+        return Task(space, columns, reward_range, tokens=tokens, vocabulary=vocabulary)
 
     @property
     def horizon(self) -> int:
@@ -74,7 +81,7 @@ class Classification(FromTable):
     def instances(self, horizon: int) -> Draw:
         self.refuse_beyond_data(horizon)
         space, codes = self.classes
-        task = Task(space, self.features.shape[1], (0.0, 1.0))
+        task = self.task(space, (0.0, 1.0))
         return lambda rng: Instance(
             task, Labels(self.features, codes, self.order(rng), _Position(), self.flip)
         )
@@ -127,7 +134,7 @@ class Regression(FromTable):
     def instances(self, horizon: int) -> Draw:
         self.refuse_beyond_data(horizon)
         space = Interval(*(self.bounds or (self.targets.min(), self.targets.max())))
-        task = Task(space, self.features.shape[1])
+        task = self.task(space)
         over = 3.0 if self.shape == "lopsided" else 1.0
         bell = (space.high - space.low) / 10 if self.shape == "bell" else 0.0
         settings = (space.low, space.high, over, bell)

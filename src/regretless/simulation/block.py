@@ -101,7 +101,7 @@ def _start_run(
         arms=zeros(ring, dtype=np.int64),
         probabilities=zeros(ring),
         rewards=zeros(ring),
-        contexts=zeros(ring, task.features),
+        contexts=zeros(ring, task.features + task.tokens * policy.is_sparse(task)),
         points=zeros(ring, task.space.dimension),
         notes=zeros(ring, sum(policy.notes(task).values())),
         allowed=zeros(ring, 0 if allowed is None else task.space.size, dtype=np.bool_),

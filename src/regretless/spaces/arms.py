@@ -12,6 +12,7 @@ import numpy as np
 
 from regretless.base import limits
 from regretless.base.arrays import Floats, Ints, as_count, as_floats
+from regretless.base.flattening import flatten
 from regretless.base.settings import unknown
 from regretless.spaces.space import Space
 
@@ -38,7 +39,7 @@ def _checked(name: object) -> object:
     return name
 
 
-def _as_names(names: Any) -> int | tuple[object, ...]:
+def as_names(names: Any) -> int | tuple[object, ...]:
     if isinstance(names, numbers.Number):
         return as_count(names, "the number of actions", most=limits.ARMS)
     if isinstance(names, str | bytes | set | frozenset) or not hasattr(names, "__len__"):
@@ -126,10 +127,15 @@ class Finite(Space):
     def locate(self, action: object) -> tuple[int, Floats]:
         return self.arm(action), _NO_POINT
 
-    def adding(self, action: object, features: object) -> "Finite":
-        raise NotImplementedError
+    def features_of(self, arm: int) -> object:
+        """Return an action's features as a dict or a list, or None if it has none."""
+        return None
 
-    def removing(self, arm: int) -> "Finite":
+    def listing(self, names: Sequence[object], features: Sequence[object], tidy: bool) -> "Finite":
+        """Return a space of the same kind with other actions. None keeps an action's features.
+
+        If it is to be `tidy`, categories that no action has lose their columns.
+        """
         raise NotImplementedError
 
 
@@ -139,15 +145,12 @@ class Arms(Finite):
     names: Any
 
     def check(self) -> None:
-        self._set("names", _as_names(self.names))
+        self._set("names", as_names(self.names))
 
-    def adding(self, action: object, features: object) -> "Arms":
-        if features is not None:
-            raise ValueError("these actions have no features; create the agent with rl.Vectors")
-        return Arms((*self.actions, action))
-
-    def removing(self, arm: int) -> "Arms":
-        return Arms((*self.actions[:arm], *self.actions[arm + 1 :]))
+    def listing(self, names: Sequence[object], features: Sequence[object], tidy: bool) -> "Arms":
+        if any(each is not None and each != {} for each in features):
+            raise ValueError("these actions have no features; create the agent with a dict of them")
+        return Arms(names)
 
 
 class Vectors(Finite):
@@ -172,27 +175,45 @@ class Vectors(Finite):
         self._set("features", as_floats(rows, "the actions' features", 2))
         count, width = self.features.shape
         limits.check(width, limits.FEATURES, "action features")
-        self._set("names", _as_names(count if self.names is None else self.names))
+        self._set("names", as_names(count if self.names is None else self.names))
         if self.size != count:
             raise ValueError(f"there are {self.size} names for {count} rows of features")
 
-    def adding(self, action: object, features: object) -> "Vectors":
-        columns, width = self.columns, self.features.shape[1]
-        if features is None or isinstance(features, Mapping) != (columns is not None):
-            form = "a dict" if columns else f"{width} numbers"
-            raise ValueError(f"give the features of {action!r} as {form}, like the other actions'")
-        if isinstance(features, Mapping):
-            columns, (features,) = _tabulate([features], columns)
-            width = len(columns)
-        row = as_floats(features, "the action's features", 1)
-        if len(row) != width:
-            raise ValueError(f"{action!r} has {len(row)} features, and the others have {width}")
-        others = np.pad(self.features, ((0, 0), (0, width - self.features.shape[1])))
-        return Vectors(np.vstack([others, row]), (*self.actions, action), columns)
+    def features_of(self, arm: int) -> object:
+        row = self.features[arm]
+        if self.columns is None:
+            return row.tolist()
+        cells = ((self.columns[at], float(row[at])) for at in np.flatnonzero(row))
+        return {key: category[0] if category else value for (key, *category), value in cells}
 
-    def removing(self, arm: int) -> "Vectors":
-        names = (*self.actions[:arm], *self.actions[arm + 1 :])
-        return Vectors(np.delete(self.features, arm, axis=0), names, self.columns)
+    def check_form(self, name: object, features: object) -> None:
+        """Refuse an action's features if they are unlike the others'."""
+        width = self.features.shape[1]
+        if features is None or isinstance(features, Mapping) != (self.columns is not None):
+            form = "a dict" if self.columns else f"{width} numbers"
+            raise ValueError(f"give the features of {name!r} as {form}, like the other actions'")
+        if self.columns is None:
+            if (count := len(as_floats(features, "the action's features", 1))) != width:
+                raise ValueError(f"{name!r} has {count} features, and the others have {width}")
+
+    def listing(self, names: Sequence[object], features: Sequence[object], tidy: bool) -> "Vectors":
+        arms = [
+            self.arms.get(n, -1) if f is None else -1 for n, f in zip(names, features, strict=True)
+        ]
+        given: list[Any] = [features[place] for place, arm in enumerate(arms) if arm < 0]
+        for place in np.flatnonzero(np.array(arms) < 0).tolist():
+            self.check_form(names[place], features[place])
+        columns = self.columns
+        if columns is not None:
+            columns, given = _tabulate(given, columns)
+        width = len(columns) if columns else self.features.shape[1]
+        table = np.pad(self.features[arms], ((0, 0), (0, width - self.features.shape[1])))
+        table[np.array(arms) < 0] = np.reshape(given, (-1, width))
+        if tidy and columns:
+            used = np.count_nonzero(table, axis=0) > 0
+            used[0] |= not used.any()
+            table, columns = table[:, used], tuple(itertools.compress(columns, used))
+        return Vectors(table, names, columns)
 
 
 def _tabulate(
@@ -201,9 +222,8 @@ def _tabulate(
     """Return columns and rows of numbers: a string becomes a 0/1 column, a missing value 0."""
     cells = [
         dict(
-            ((str(key), value), 1.0) if isinstance(value, str) else ((str(key),), value)
-            for key, value in row.items()
-            if value is not None
+            ((key, value), 1.0) if isinstance(value, str) else ((key,), value)
+            for key, value in flatten(row, "an action's").items()
         )
         for row in rows
     ]

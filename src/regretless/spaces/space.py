@@ -37,7 +37,13 @@ class Space(Settings):
 
 @dataclass(frozen=True, eq=False)
 class Task:
-    """What a policy is started on. `reward_range` and `default_reward` are in the user's units."""
+    """What a policy is started on. `reward_range` and `default_reward` are in the user's units.
+
+    A context is `features` numbers. For a policy that `is_sparse`, `tokens` more follow: a count,
+    and so many tokens. They are of `vocabulary` kinds. Where nobody knows that, the driver gives
+    the policy `room` for so many weights, and more when it asks. It stays sized for the
+    `first_arms` that it had. The last `guests` arms are allowed only where a call names them.
+    """
 
     space: Space
     features: int = 0
@@ -45,6 +51,11 @@ class Task:
     losses: bool = False
     floor: float = 0.0
     default_reward: float | None = None
+    tokens: int = 0
+    vocabulary: int = 0
+    room: int = 0
+    first_arms: int = 0
+    guests: int = 0
 
     def __post_init__(self) -> None:
         space = self.space

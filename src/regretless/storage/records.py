@@ -43,7 +43,7 @@ REWARD, EXPIRY, DEFAULT, CHANGE, UPGRADE, CREATION = range(6)
 
 
 class Event(msgspec.Struct, gc=False):
-    """A `change` adds an action, removes one, or holds rows of an old log."""
+    """A `change` lists the actions, or holds rows of an old log."""
 
     kind: int
     entry: Entry | None = None

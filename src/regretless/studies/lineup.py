@@ -24,6 +24,7 @@ def lineup(problem: Problem, horizon: int | None) -> tuple[dict[str, p.Policy], 
     if task.features:
         named: dict[str, p.Policy] = {"square-cb": p.SquareCB()}
         if isinstance(task.space, Arms):
+            named = {"auto": p.Auto(), **named}
             linear = {"square-cb": p.SquareCB, "ucb": p.UCB, "thompson": p.Thompson}
             named |= {f"{name}(linear)": rule(Linear()) for name, rule in linear.items()}
         blind = {

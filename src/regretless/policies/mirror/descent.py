@@ -243,7 +243,7 @@ class Descent(NamedTuple):
     def rearrange(self, kept: Ints) -> None:
         """Start an added arm level with the leader. Runs in Python."""
         it, added = self.it, kept == NEW
-        leader = np.flatnonzero(~added)[(it.dual + it.prediction)[~added].argmin()]
+        leader = np.where(added, np.inf, it.dual + it.prediction).argmin()
         for statistic in (it.dual, it.prediction, it.memory, it.weights):
             statistic[added] = statistic[leader]
         it.v.anchor = np.append(np.flatnonzero(kept == it.v.anchor), -1)[0]

@@ -4,6 +4,8 @@ import math
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
 from regretless.base.arrays import Floats
+from regretless.models.additive import SumOfEffects
+from regretless.models.blend import Blended
 from regretless.models.finite import Posterior
 from regretless.models.joint import SHORTLIST_ABOVE, JointRegression
 from regretless.models.model import Errors, Estimates, gives_errors
@@ -15,6 +17,7 @@ from regretless.numerics.jit import kernels
 from regretless.numerics.simplex import capped_gap_weights, inverse_gap_weights
 from regretless.numerics.state import Scratch, zeros
 from regretless.numerics.vectors import add_scaled, draw, highest, larger, lowest
+from regretless.policies.contending import clarity
 from regretless.policies.state import State, modelled
 from regretless.policies.structured.fair_trial import FairTrial
 from regretless.spaces.space import Turn
@@ -28,7 +31,8 @@ class Schedule(NamedTuple):
     """gamma is `boldness` sqrt(t K) over the noise, with K held between `fewest` and `most` arms.
 
     Estimates are raised by `optimism` standard errors. On a box, play is spread over a share
-    `spread` / sqrt(t) of it, or with 0 over the smallest cell.
+    `spread` / sqrt(t) of it, or with 0 over the smallest cell. The boldness grows by `sharpen`
+    times the `clarity` of the choice.
     """
 
     boldness: float = 2.0
@@ -36,13 +40,17 @@ class Schedule(NamedTuple):
     most: float = math.inf
     optimism: float = 1.5
     spread: float = 0.0
+    sharpen: float = 0.0
 
 
+_SPARSE = Schedule(0.7, fewest=30.0, optimism=1.4, sharpen=15.0)
 #: Measured for each kind of model; any other gets the defaults, which suit unrelated arms.
 SCHEDULES: dict[type, Schedule] = {
     Posterior: Schedule(optimism=0.0),
     OwnRegression: Schedule(optimism=1.0),
     ArmRegressions: Schedule(50 / math.sqrt(30), fewest=30.0, optimism=1.4),
+    Blended: _SPARSE,
+    SumOfEffects: _SPARSE,
     JointRegression: Schedule(6.0, most=float(SHORTLIST_ABOVE), optimism=1.0),
     EdgeRegression: Schedule(4.0, most=1.0, optimism=2.0),
     # The best action is located by the slopes on either side, so play must stay spread.
@@ -137,13 +145,17 @@ class GapWeighting(NamedTuple, Generic[M]):
     trial: FairTrial
     boldness: float
     half_life: float
+    sharpen: float
 
     def spread(self, turn: Turn, out: Floats) -> bool:
         model = self.model
         scores = self.trial.try_first(model.estimate(turn), self.pulls, model.scale)
+        noise, boldness = model.noise(), self.boldness
+        if self.sharpen:
+            boldness += self.sharpen * clarity(turn, scores, noise)
         self.bonus.add(model, turn, scores)
         rounds = min(model.scale.v.count + 1.0, self.half_life)
-        self.chances.weigh(turn, scores, rounds, self.boldness / model.noise(), out)
+        self.chances.weigh(turn, scores, rounds, boldness / noise, out)
         return True
 
     def choose(self, turn: Turn) -> tuple[int, float]:
@@ -167,7 +179,7 @@ def _start(model: M, bonus: Bonus[M], gamma: float, smoothing: float | None) -> 
     chances: Weights = OnArms(gamma, schedule.fewest, schedule.most, counts.shortlist)
     if smoothing is not None:
         chances = OnCells(gamma, smoothing, schedule.spread, volumes)
-    rest = counts.own_pulls, FairTrial(), schedule.boldness, counts.half_life
+    rest = counts.own_pulls, FairTrial(), schedule.boldness, counts.half_life, schedule.sharpen
     return GapWeighting(model, bonus, chances, zeros(len(volumes)), *rest)
 
 

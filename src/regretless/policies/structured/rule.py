@@ -4,11 +4,12 @@ from typing import ClassVar, Self, TypeVar
 
 from regretless import models
 from regretless.base.settings import Checked
-from regretless.models import Independent, Kernel, Linear, Shift
-from regretless.models.model import ModelClass, OffersEstimates
-from regretless.models.regressor import Regressor, is_regressor
+from regretless.models import Additive, Blend, Independent, Kernel, Linear, Shift
+from regretless.models.estimators import is_regressor
+from regretless.models.model import ModelClass, OffersEstimates, OffersRivals
+from regretless.models.regressor import Regressor
 from regretless.policies.guard import Guarded
-from regretless.spaces.arms import Arms
+from regretless.spaces.arms import Arms, Vectors
 from regretless.spaces.box import Box, Interval
 from regretless.spaces.paths import Paths
 from regretless.spaces.space import Task
@@ -49,19 +50,30 @@ class Rule(Guarded):
 
     def _default(self, task: Task) -> ModelClass:
         # Estimates alone are cheap enough to afford the more flexible classes.
-        flexible = OffersEstimates in self.needs
-        if isinstance(task.space, Arms):
-            return Independent() if not task.features else Kernel() if flexible else Linear()
-        if isinstance(task.space, Interval) and task.features and flexible:
+        flexible, space = OffersEstimates in self.needs, task.space
+        theory = getattr(self, "tuning", None) == "theory"
+        if isinstance(space, Arms):
+            if not (task.features and theory):
+                return Blend() if task.features else Independent()
+            return Kernel() if flexible else Linear()
+        if isinstance(space, Interval) and task.features and flexible:
             return Shift()
-        return Kernel() if isinstance(task.space, Box) else Linear()
+        if isinstance(space, Vectors) and space.columns:
+            return Linear() if theory or OffersRivals in self.needs else Additive()
+        return Kernel() if isinstance(space, Box) else Linear()
 
     def resolve(self, task: Task) -> Self:
         chosen = self.model_class(task, ModelClass)
         return self if chosen is self.models else self.replace(models=chosen)
 
     def has_separate_arms(self, task: Task) -> bool:
-        return task.space.size > 0 and isinstance(self.model_class(task, ModelClass), Independent)
+        chosen = self.model_class(task, ModelClass)
+        if isinstance(task.space, Arms) and task.features:
+            return chosen.reads_contexts()
+        return task.space.size > 0 and isinstance(chosen, Independent)
+
+    def is_sparse(self, task: Task) -> bool:
+        return self.model_class(task, ModelClass).is_sparse()
 
     def amends(self, task: Task) -> bool:
         return self.model_class(task, ModelClass).amends()

@@ -38,7 +38,7 @@ def _refits_with_a_lag(learner: Content) -> Content:
     """
     statistics = learner["statistics"].items()
     renamed = {name.replace("shortlist_due", "spanner_due"): value for name, value in statistics}
-    added = ["model.history.past", "model.history.credit", "model.record."]
+    added = ["model.history.past", "model.history.credit", "model.history.stale", "model.record."]
     return learner | {"statistics": renamed, "fresh": [*learner.get("fresh", ()), *added]}
 
 
