@@ -166,3 +166,19 @@ def test_a_bad_catalogue_is_refused_and_changes_nothing(actions, change, message
     with pytest.raises((ValueError, TypeError), match=message):
         change(agent)
     assert (agent.actions, agent.diagnostics()["decisions"]) == (before, 0)
+
+
+def test_a_worker_may_start_with_the_catalogue_as_it_now_is(tmp_path):
+    later = dict(map(item, (20, 1, 2)))
+    rl.Agent(rl.Auto(), SHOP, store=tmp_path / "a.db").set_actions(later)
+    assert rl.Agent(rl.Auto(), later, store=tmp_path / "a.db").actions == list(later)
+
+
+def test_an_agent_with_guests_can_be_evaluated(tmp_path):
+    logger, target = (
+        rl.Agent(rl.Auto(), ["a"], seed=0, store=s) for s in (tmp_path / "a.db", None)
+    )
+    for agent in (logger, target):
+        decisions = agent.decide_many(200, actions=["a", "guest"])
+        agent.learn_many(decisions, [decision.action == "guest" for decision in decisions])
+    assert rl.evaluate(rl.read_log(tmp_path / "a.db"), target).snips.value > 0.8

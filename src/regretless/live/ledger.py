@@ -83,7 +83,7 @@ class Ledger:
         """Take up the settings of a learner that has just been loaded."""
         chooser, name = self.learner.chooser, self.replica.name
         setup, wanted = chooser.setup, self._wanted or chooser.setup
-        if wanted.name != setup.name and (differences := wanted.differences(setup, chooser.space)):
+        if wanted.name != setup.name and (differences := wanted.differences(setup, chooser.listed)):
             self.replica.stale = True
             how = "has been replaced by a store" if self._opened else "was created"
             raise ValueError(

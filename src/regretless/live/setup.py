@@ -12,10 +12,17 @@ from regretless.base.settings import Checked, Fraction, Positive, Settings, desc
 from regretless.numerics import random
 from regretless.policies.own import as_policy
 from regretless.policies.policy import Policy
-from regretless.spaces.arms import as_space
+from regretless.spaces.arms import Vectors, as_space
 from regretless.spaces.space import Space, Task
 
 _FIRST_ROOM = 1024
+
+
+def _items(space: Space) -> dict[object, object]:
+    """A catalogue's table depends on the order in which its categories came."""
+    if not isinstance(space, Vectors):
+        return {}
+    return {name: space.features_of(arm) for arm, name in enumerate(space.actions)}
 
 
 class Setup(Settings):
@@ -68,7 +75,8 @@ class Setup(Settings):
             "key",
             "name",
             *["seed"] * (self.seed is None),
-            *["actions"] * (self.actions == actions),
+            *["actions"]
+            * (self.actions == actions or _items(self.actions) == _items(actions) != {}),
         }
         return [
             f"{name} is {getattr(stored, name)} there, but {getattr(self, name)} here"

@@ -8,7 +8,7 @@ from regretless.base import limits
 from regretless.base.arrays import Bools, Floats
 from regretless.formats.log import Log
 from regretless.live import Agent
-from regretless.live.chooser import Chooser
+from regretless.live.chooser import Chooser, Hosted
 from regretless.live.learner import Learner
 from regretless.offline.targets import Target
 from regretless.spaces.arms import Finite
@@ -52,8 +52,7 @@ def play_along(log: Log, learner: Learner, learns: bool) -> Target:
     rng, space, size = np.random.default_rng(0), chooser.space, log.space.size
     steady = not learns and log.allowed is None and not chooser.task.features
     if steady and isinstance(space, Finite) and chooser.policy.covers(chooser.task):
-        chooser.pose(None, None)
-        padded = np.append(chooser.chances(0, False), 0.0)
+        padded = np.append(chooser.chances(0, chooser.pose(None, None) is not None), 0.0)
         return Target.of_rows(log, padded[space.match(log.actions)][None], None)
     limits.check(len(log) * size, limits.TABLE_CELLS, "rows times actions")
     table, chances = np.zeros((len(log), size or space.dimension)), np.zeros(len(log))
@@ -67,7 +66,9 @@ def play_along(log: Log, learner: Learner, learns: bool) -> Target:
             allowed = [space.actions[arm] for arm in arms[log.allowed[row]] if arm >= 0]
             if not allowed:
                 continue
-        weights = chooser.chances(row, chooser.pose(context, allowed) is not None)
+        weights = chooser.chances(
+            row, chooser.pose(context, allowed and Hosted(allowed)) is not None
+        )
         peak = 1.0
         if isinstance(menu := chooser.runner.menu, CellMenu):
             peak = (weights / menu.volumes).max() / menu.volume
