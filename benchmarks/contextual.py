@@ -41,7 +41,7 @@ def unseen_tables():
 
 
 def one_table(features, labels):
-    """Return our loss, VW's default loss, and that of its best setting."""
+    """Return the losses of `Auto`, of VW's default, of its best setting, and of `SquareCB`."""
     labels, losses, best = np.unique(labels, return_inverse=True)[1], [], None
     for seed in range(SHUFFLES):
         order = np.random.default_rng(seed).permutation(len(labels))[:20_000]
@@ -54,14 +54,11 @@ def one_table(features, labels):
             best = best or sorted(vw.GRID, key=lambda setting: vw.cbify(file, arms, setting))[:3]
             theirs = [vw.cbify(file, arms, setting) for setting in (vw.DEFAULT, *best)]
         problem = rl.problems.Classification(features[order], labels[order], shuffle=False)
-        losses.append(
-            [
-                1 - rl.simulate(problem, {"p": rl.Auto()}, runs=1, seed=seed).mean_reward["p"][0],
-                *theirs,
-            ]
-        )
-    ours, default, *tuned = np.mean(losses, axis=0)
-    return ours, default, min(tuned)
+        policies = {"auto": rl.Auto(), "square-cb": rl.SquareCB()}
+        earned = rl.simulate(problem, policies, runs=1, seed=seed).mean_reward
+        losses.append([*(1 - earned[name][0] for name in policies), *theirs])
+    ours, greedier, default, *tuned = np.mean(losses, axis=0)
+    return ours, default, min(tuned), greedier
 
 
 def losses(data):
@@ -72,12 +69,12 @@ def losses(data):
         for title, tables in (("the given tables", given), ("unseen tables", unseen_tables())):
             found = pool.map(one_table, *zip(*tables.values(), strict=True))
             rows = [
-                [name, *row, row[0] / row[1], row[0] / row[2]]
+                [name, *row[:3], row[0] / row[1], row[0] / row[2], row[3]]
                 for name, row in zip(tables, found, strict=True)
             ]
             show(
                 f"Progressive 0/1 loss on {title}",
-                ["table", "ours", "VW default", "VW tuned", "over default", "over tuned"],
+                ["table", "Auto", "VW", "VW tuned", "over VW", "over tuned", "SquareCB"],
                 rows,
             )
             target(
@@ -253,7 +250,7 @@ def table_speed(data):
 
 def memory(data):
     for size, arms in ((1000, 100), (20, 10_000)):
-        for policy in ("rl.Auto()", "rl.UCB(rl.Linear())"):
+        for policy in ("rl.SquareCB(rl.Kernel())", "rl.UCB(rl.Linear())"):
             code = f"rl.simulate(rl.problems.Contextual({size}, {arms}), {policy}, 1500, 1)"
             code = "import regretless as rl; " + code
             wall, megabytes, _ = child("-c", code)

@@ -112,7 +112,7 @@ def _paced(features, rounds, pace, store):
 
 
 def stalls(data):
-    """Each case runs past its last and largest refit."""
+    """Each case runs long enough for its largest refits."""
     _paced(300, 80, 1000, None)  # Loads the compiled code.
     rows = []
     for features, rounds, pace in ((35, 35_000, 1000), (384, 35_000, 200), (1536, 5000, 100)):
