@@ -20,9 +20,14 @@ import numpy as np
 from samples.write import Averages
 
 import regretless as rl
-from regretless.live import replica
+from regretless.live import chooser, replica, setup
 
-POLICIES = {"linear": lambda: rl.SquareCB(rl.Linear()), "adaptive": rl.Adaptive, "own": Averages}
+POLICIES = {
+    "linear": lambda: rl.SquareCB(rl.Linear()),
+    "adaptive": rl.Adaptive,
+    "own": Averages,
+    "auto": rl.Auto,
+}
 PROBE = {"x": 0.3, "kind": "k1"}
 
 
@@ -133,6 +138,7 @@ def trial(name, store, seed, interrupt, lengths):
 
 def main(folder, wanted, how):
     replica.REPLAY_SECONDS = 0.002  # So that interrupts land in snapshots too.
+    setup._FIRST_ROOM, chooser._ROOM_A_COLUMN = 64, 1  # And while tables grow.
     sys.unraisablehook = lambda lost: None  # Python drops one that lands in a finaliser.
     for name in POLICIES:  # Compiling is not what is tried here.
         trial(name, None, 0, lambda call, size: bool(call()), {})
@@ -141,7 +147,7 @@ def main(folder, wanted, how):
         while counts.sum() < wanted:
             faulthandler.dump_traceback_later(120, exit=True)
             store = folder / f"{how}{seed}.db" if where == "store" else None
-            name = list(POLICIES)[seed % 4 % 3]
+            name = list(POLICIES)[seed % len(POLICIES)]
             counts += trial(name, store, seed, by_timer if how == "timer" else by_calls, lengths)
             seed += 1
             gc.collect()

@@ -200,6 +200,56 @@ def test_a_jackpot_is_found_beside_a_steady_fee():
     assert np.mean([lost(auto(2, seed=s), 8000, step, s, 2000) for s in range(3)]) < 0.3
 
 
+def forage(agent, seed, rounds=1500):
+    """Eating pays 5, but for some mixes of twelve traits it is as likely to pay -35."""
+    kinds = np.random.default_rng(seed).integers(3, size=(24, 12))
+
+    def step(rng, t):
+        kind = rng.integers(24)
+        safe = kind % 2 and t >= 4  # The first four go badly.
+        eaten = 5 if safe or (rng.random() < 0.5 and t >= 4) else -35
+        context = {f"trait {i}": f"v{value}" for i, value in enumerate(kinds[kind])}
+        estimates.extend(agent.estimates(context).values() if t % 20 == 19 else ())
+        return context, [0, 5 if safe else -15], [0, eaten]
+
+    estimates = []
+    return lost(agent, rounds, step, seed, last=500), estimates
+
+
+@pytest.mark.parametrize("policy", [rl.Auto(), rl.SquareCB(rl.Linear())], ids=str)
+def test_early_losses_do_not_lock_out_an_arm_that_mostly_wins(policy):
+    # Never eating scores 0.5.
+    shares = [forage(rl.Agent(policy, 2, seed=seed), seed)[0] for seed in range(10)]
+    assert np.mean(shares) < 0.21
+
+
+def test_losses_that_turn_the_average_negative_do_not_ruin_the_link():
+    def step(rng, t):
+        risky = rng.random() < 0.1
+        paid = -200 if risky and rng.random() < 0.2 else rng.normal(1, 0.1)
+        return {"risky": str(risky)}, [0, -39 if risky else 1], [0, paid]
+
+    for seed in range(8):
+        agent = auto(2, seed=seed)
+        lost(agent, 3000, step, seed)
+        assert agent.probabilities({"risky": "False"})[1] > 0.5
+
+
+def test_keys_that_go_together_carry_no_estimate_far_beyond_every_reward():
+    estimates = [forage(auto(2, seed=seed), seed, 500)[1] for seed in range(10)]
+    assert np.abs(np.array(estimates) + 15).max() < 60
+
+
+def test_common_words_do_not_drown_telling_ones():
+    def step(rng, t):
+        topic, common = rng.integers(6), np.minimum(rng.zipf(1.2, 40), 5000)
+        words = [f"t{topic}x{word}" for word in rng.integers(5, size=2)]
+        context = {"prompt": " ".join([*words, *(f"w{word}" for word in common)])}
+        return clicks(rng, context, [0.5 if arm == topic % 3 else 0.25 for arm in range(3)])
+
+    assert np.mean([lost(auto(seed=seed), 6000, step, seed, 2000) for seed in range(3)]) < 0.2
+
+
 def test_an_arm_is_no_better_for_being_allowed_only_in_good_rounds():
     def step(rng, t):
         return clicks(rng, {"x": rng.normal()}, [0.6, 0.75] if t % 4 == 0 else [0.0, 0.1])

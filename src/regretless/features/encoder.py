@@ -5,7 +5,7 @@ import struct
 import sys
 import zlib
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -46,14 +46,14 @@ class Encoder:
     """Its columns never change: `extended` gives one with more. `encode` skips what has none.
 
     A number whose key is sometimes absent also gets a flag, so that absence can be learnt from.
-    An encoder for a `sparse` model has no hashed columns, and no flags but to mark a text.
     """
 
-    def __init__(
-        self, columns: Iterable[Column] = (), length: int = 0, sparse: bool = False
-    ) -> None:
+    #: Columns after which new categories get none of their own.
+    category_columns = OWN_COLUMNS
+
+    def __init__(self, columns: Iterable[Column] = (), length: int = 0) -> None:
         #: The length of array contexts, or 0 where contexts are dicts.
-        self.length, self.sparse = length, sparse
+        self.length = length
         self.columns: list[Column] = []
         self._numbers: dict[str, int] = {}
         self._categories: dict[str, dict[str, int]] = {}
@@ -155,9 +155,9 @@ class Encoder:
     def extended(self, context: Context) -> "Encoder":
         """Return an encoder with columns for whatever is new in a context: this one, if nothing."""
         if isinstance(context, np.ndarray):
-            return self if self.width else Encoder((), len(context), self.sparse)
+            return self if self.width else type(self)((), len(context))
         new = self._new_columns(context)
-        return Encoder([*self.columns, *new], 0, self.sparse) if new else self
+        return type(self)([*self.columns, *new]) if new else self
 
     def width_with(self, context: Context) -> int:
         """Return the width that `extended` would have."""
@@ -167,19 +167,27 @@ class Encoder:
 
     def _has_room(self, key: str, width: int) -> bool:
         """Return whether a key's new category would get a column."""
-        most = SPARSE_COLUMNS if self.sparse else OWN_COLUMNS
-        return width < most and len(self._categories.get(key, ())) < OWN_CATEGORIES
+        values = len(self._categories.get(key, ()))
+        return width < self.category_columns and values < OWN_CATEGORIES
 
     def _new_columns(self, context: Flat | None) -> list[Column]:
         if self.length:
             return []
-        context, first, hashed, words = context or {}, not self.columns, False, False
+        context = context or {}
+        new, hashed, words = self._own_columns(context, flags=bool(self.columns))
+        new += [(_HASHED, b) for b in range(HASHED_COLUMNS * (hashed and not self._hashed))]
+        new += [(_WORD, b) for b in range(WORD_COLUMNS * (words and not self._words))]
+        room = OWN_COLUMNS - len(self.columns) - len(new)
+        return new + [(_MISSING, key) for key in self._unflagged(context) if room > 0]
+
+    def _own_columns(self, context: Flat, flags: bool) -> tuple[list[Column], bool, bool]:
+        """Also return whether anything is left without one, and whether there is text."""
+        first, hashed, words, vector_flag = not self.columns, False, False, flags
         fresh = {k: v for k, v in context.items() if type(v) is not str and k not in self._numbers}
         vector = {key for key in fresh if key[-1:].isdigit()}
         if len(vector) < _VECTOR or len({fresh[key] for key in vector}) < _VECTOR / 2:
             vector = set()  # Counts of numbered things are sparse, and have few values.
         new: list[Column] = []
-        flagged = first or self.sparse
         for key, value in context.items():
             width = len(self.columns) + len(new)
             if not isinstance(value, str):
@@ -187,9 +195,9 @@ class Encoder:
                     continue
                 if width < (limits.FEATURES if first or key in vector else OWN_COLUMNS):
                     new.append((_NUMBER, key))
-                    if not (flagged if key in vector else first or self.sparse):
+                    if vector_flag if key in vector else flags:
                         new.append((_PRESENT, key))
-                        flagged |= key in vector
+                        vector_flag &= key not in vector
                     continue
             elif value in self._categories.get(key, ()):
                 continue
@@ -200,17 +208,11 @@ class Encoder:
                 new.append((_CATEGORY, key, value))
                 continue
             hashed = True
-        if self.sparse:
-            new += [(_PRESENT, key) for key in context][: first and not new]
-            return new
-        new += [(_HASHED, b) for b in range(HASHED_COLUMNS * (hashed and not self._hashed))]
-        new += [(_WORD, b) for b in range(WORD_COLUMNS * (words and not self._words))]
-        room = OWN_COLUMNS - len(self.columns) - len(new)
-        return new + [(_MISSING, key) for key in self._unflagged(context) if room > 0]
+        return new, hashed, words
 
     def _unflagged(self, context: Flat) -> list[str]:
         """Return the numbers that are absent for the first time."""
-        if len(self.columns) >= OWN_COLUMNS or self.sparse:
+        if len(self.columns) >= OWN_COLUMNS:
             return []
         absent = [key for key in self._numbers if key not in context]
         return [key for key in absent if key not in self._present and key not in self._missing]
@@ -252,10 +254,10 @@ class Encoder:
                 return True
             except struct.error:
                 pass  # One of them is now a string.
-        # A sparse model's columns may be many more than a context fills.
-        row: Any = out.data if self.sparse else self._blank.copy()
-        if self.sparse:
-            out.fill(math.nan)
+        return self._fill(context, out)
+
+    def _fill(self, context: Flat, out: Floats) -> bool:
+        row = self._blank.copy()
         numbers, categories = self._numbers, self._categories
         complete, found = bool(self.columns) or not context, 0
         for key, value in context.items():
@@ -263,9 +265,6 @@ class Encoder:
                 column = categories[key].get(value) if key in categories else None
                 if column is not None:
                     row[column] = FLAG
-                    continue
-                if self.sparse:
-                    complete &= not self._has_room(key, len(self.columns)) or is_text(value)
                     continue
                 if is_text(value):
                     complete &= self._mark_words(key, value, row)
@@ -279,8 +278,6 @@ class Encoder:
                 word = f"{key}={value}" if type(value) is str else key
                 bucket = zlib.crc32(word.encode(errors="replace")) % HASHED_COLUMNS
                 row[self._hashed[bucket]] = FLAG
-        if self.sparse:
-            return complete
         for flags, mark in ((self._present, FLAG), (self._missing, math.nan)):
             for key, column in flags.items():
                 if key in context:
@@ -315,6 +312,43 @@ class Encoder:
             most = max(most, count)
             seen.update(out[1 : 1 + count].tolist())
         return most and 1 + most, len(seen)
+
+
+class SparseEncoder(Encoder):
+    """For a model that reads tokens, and so needs no hashed columns and no flags."""
+
+    category_columns = SPARSE_COLUMNS
+
+    def _new_columns(self, context: Flat | None) -> list[Column]:
+        if self.length or not context:
+            return []
+        new = self._own_columns(context, flags=False)[0]
+        # One column must show that there are contexts, even if they are only text.
+        return new if new or self.columns else [(_PRESENT, next(iter(context)))]
+
+    def _fill(self, context: Flat, out: Floats) -> bool:
+        out.fill(math.nan)  # The columns may be many more than a context fills.
+        row, numbers, categories = (
+            cast("memoryview[float]", out.data),
+            self._numbers,
+            self._categories,
+        )
+        complete = bool(self.columns) or not context
+        for key, value in context.items():
+            if not isinstance(value, str):
+                if key in numbers:
+                    row[numbers[key]] = value
+                else:
+                    complete = False
+            elif key in categories and value in categories[key]:
+                row[categories[key][value]] = FLAG
+            else:
+                complete &= not self._has_room(key, len(self.columns)) or is_text(value)
+        return complete
+
+
+def encoder_for(sparse: bool) -> type[Encoder]:
+    return SparseEncoder if sparse else Encoder
 
 
 def as_rows(table: Any) -> Any:

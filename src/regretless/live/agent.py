@@ -29,6 +29,8 @@ from regretless.storage.memory import MemoryLog
 from regretless.storage.records import Decision, Outcome
 from regretless.storage.sqlite import SqliteLog
 
+_COMMON_NUMBERS = (float, np.floating, np.integer, np.bool_)
+
 
 class Agent:
     """Makes decisions with a policy, and learns from their rewards whenever those arrive.
@@ -118,8 +120,10 @@ class Agent:
         return self._ledger.settle(_as_id(decision), reward, None)
 
     def _as_reward(self, given: object) -> float:
-        if type(given) is int or type(given) is bool or type(given) is float:
+        if type(given) is int or type(given) is bool:
             reward: float = given
+        elif isinstance(given, _COMMON_NUMBERS):  # Checking for the protocol takes microseconds.
+            reward = float(given)
         elif (
             isinstance(given, str | bytes)
             or not isinstance(given, SupportsFloat)

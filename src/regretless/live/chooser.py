@@ -31,11 +31,21 @@ class Hosted(NamedTuple):
     names: Sequence[object]
 
 
+class _Shown(NamedTuple):
+    """The actions of one call, and their items."""
+
+    names: Arms
+    items: list[Floats]
+
+
 class Chooser:
     """A runner, with the encoder that fills its context. Replaced whole when either changes."""
 
-    def __init__(self, setup: Setup, runner: Runner, encoder: Encoder) -> None:
-        policy, task, space = runner.policy, runner.task, runner.task.space
+    def __init__(
+        self, setup: Setup, runner: Runner, encoder: Encoder, shown: _Shown | None = None
+    ) -> None:
+        policy, task = runner.policy, runner.task
+        space = shown.names if shown else task.space
         self.setup, self.runner, self.encoder, self.space = setup, runner, encoder, space
         self.policy, self.task, self.measure = policy, task, policy.measure(task)
         self.amends = policy.amends(task)
@@ -54,10 +64,9 @@ class Chooser:
         self._given = runner.model.given if isinstance(runner.model, OwnRegression) else []
         self._given[:] = [{}] * len(self._given)
         self.offers: Offers | None = None
-        if isinstance(space, Vectors) and policy.is_sparse(task):
-            self.offers = Offers(runner, space)
-        # The actions of one call, if this chooser is for that.
-        self._items: list[Floats] = []
+        if isinstance(task.space, Vectors) and policy.is_sparse(task):
+            self.offers = Offers(runner, task.space)
+        self._items = shown.items if shown else []
         self._size, self._features = space.size, task.features
         self._exact = bool(task.floor)
         # The allowed set that the runner holds.
@@ -123,10 +132,8 @@ class Chooser:
         """Return a chooser among other actions, by the same statistics, for one call."""
         assert self.offers is not None
         items = self.offers.describe(listing)
-        chooser = Chooser(self.setup, self.offers.showing(items), self.encoder)
-        chooser.space = chooser.listed = listing.names
-        chooser._names, chooser._items = listing.names.actions, items
-        return chooser
+        shown = _Shown(listing.names, items)
+        return Chooser(self.setup, self.offers.showing(items), self.encoder, shown)
 
     def item(self, arm: int) -> Floats:
         assert self.offers is not None
@@ -189,7 +196,7 @@ class Chooser:
             self.space.action(arm, runner.point) if self._names is None else self._names[arm],
             probability if probability == probability else None,
             self.measure,
-            self._covers or abs(probability * choices - 1.0) < 1e-12,
+            self._covers or (abs(probability * choices - 1.0) < 1e-12 and self._is_unguarded()),
             names,
         )
         if self.offers is not None:
@@ -197,6 +204,10 @@ class Chooser:
         return Entry(
             decision, number, context, runner.header and runner.header + runner.ticket_bytes
         )
+
+    def _is_unguarded(self) -> bool:
+        """Only then does an even chance show that all the arms are tied."""
+        return not any(guard.v.mass for guard in self.runner.guards)
 
     def _after_rescue(self, number: int, restricted: bool, salt: int) -> tuple[int, float, int]:
         choices = []

@@ -35,6 +35,18 @@ class Move(NamedTuple):
     kept: Ints | None
     records: Sequence[Record] = ()
 
+    def applied(self, runner: Runner) -> Runner:
+        return runner.moved(Runner(self.policy, self.task, runner.keys), self.kept, self.records)
+
+
+class Growth(NamedTuple):
+    """A change to more room."""
+
+    task: Task
+
+    def applied(self, runner: Runner) -> Runner:
+        return runner.with_room(self.task)
+
 
 class Handover:
     """Holds the successor of the runner in use, until `install` rewards have been learnt.
@@ -46,7 +58,7 @@ class Handover:
     def __init__(self, install: int, refitted: Callable[[contextlib.ExitStack], Runner]) -> None:
         """`refitted` may leave work on the stack, to be done once the successor is ready."""
         self.install, self._refitted = install, refitted
-        self.backlog: list[Round | Move] = []
+        self.backlog: list[Round | Move | Growth] = []
         self._successor: Runner | None = None
         self._done, self._ready = 0, False
         self._lock = _thread.allocate_lock()
@@ -84,11 +96,8 @@ class Handover:
     def _catch_up(self, aside: bool) -> None:
         while self._successor is not None and self._done < len(self.backlog):
             runner, step = self._successor, self.backlog[self._done]
-            if isinstance(step, Move):
-                moved = runner.moved(
-                    Runner(step.policy, step.task, runner.keys), step.kept, step.records
-                )
-                self._successor, self._done = moved, self._done + 1
+            if not isinstance(step, Round):
+                self._successor, self._done = step.applied(runner), self._done + 1
                 continue
             runner.context[: len(step.context)], runner.ticket[:] = step.context, step.ticket
             runner.lesson[:], runner.allowed[:] = step.lesson, step.allowed

@@ -15,7 +15,7 @@ import numpy as np
 
 from regretless.base import background
 from regretless.base.packing import Content
-from regretless.features.encoder import Context, Encoder
+from regretless.features.encoder import Context, encoder_for
 from regretless.live import reshaping
 from regretless.live.catalogue import Listing, hosting
 from regretless.live.chooser import Chooser, Hosted
@@ -26,8 +26,6 @@ from regretless.live.setup import Setup
 from regretless.models.refits import RefitJob
 from regretless.numerics.arrivals import Arrivals
 from regretless.numerics.hooks import rescue
-from regretless.numerics.state import parts
-from regretless.policies.guard import Guard
 from regretless.policies.state import State
 from regretless.spaces.arms import as_name
 from regretless.storage.event_log import RefitShelf
@@ -84,7 +82,7 @@ class Learner:
     def fresh(cls, setup: Setup) -> "Learner":
         task = setup.task()
         runner = Runner(setup.policy.resolve(task), task, setup.keys())
-        return cls(Chooser(setup, runner, Encoder(sparse=setup.is_sparse())))
+        return cls(Chooser(setup, runner, encoder_for(setup.is_sparse())()))
 
     @property
     def state(self) -> State:
@@ -113,9 +111,8 @@ class Learner:
         if event.entry is not None and event.reward is not None:
             self.learn(event.entry, event.reward)
         elif event.kind != CHANGE or change is None:
-            for part in parts(self.state) if event.kind == UPGRADE else ():
-                if isinstance(part, Guard):
-                    part.forgive()
+            for guard in self.chooser.runner.guards if event.kind == UPGRADE else ():
+                guard.forgive()
             self.position += 1
         elif "rows" in change:
             for action, *row in change["rows"][self.imported - self.imported_before :]:

@@ -11,12 +11,11 @@ from regretless.base.packing import Content
 from regretless.features.encoder import Context
 from regretless.live.catalogue import as_listed, finite
 from regretless.live.chooser import Chooser
-from regretless.live.handover import Move
+from regretless.live.handover import Growth, Move
 from regretless.live.runner import Runner
 from regretless.models.recall import recall
 from regretless.numerics.hooks import BACK, NEW, carry_over, record_of
 from regretless.numerics.state import parts
-from regretless.policies.guard import Guard
 from regretless.policies.structured.e2d_linear import SampledGame
 from regretless.spaces.space import plain_turn
 
@@ -30,7 +29,7 @@ class Reshaped(NamedTuple):
     """A successor follows by the `move`. It cannot follow a model that starts `afresh`."""
 
     chooser: Chooser
-    move: Move | None = None
+    move: Move | Growth | None = None
     afresh: bool = False
     bench: Bench | None = None
 
@@ -60,8 +59,7 @@ def with_room(old: Chooser) -> Reshaped | None:
     if old.runner.effects is None or not old.runner.effects.v.crowded:
         return None
     task = dataclasses.replace(old.task, room=2 * old.task.room)
-    runner = old.runner.moved(Runner(old.policy, task, old.runner.keys), None)
-    return Reshaped(Chooser(old.setup, runner, old.encoder), Move(old.policy, task, None))
+    return Reshaped(Chooser(old.setup, old.runner.with_room(task), old.encoder), Growth(task))
 
 
 def _recall(old: Runner, new: Runner, rewards: int) -> None:
@@ -69,7 +67,7 @@ def _recall(old: Runner, new: Runner, rewards: int) -> None:
     if not rewards or old.model is None:
         return
     estimates, scale = old.estimate(), old.model.scale
-    guards = [p for p in parts(old.state) + parts(new.state) if isinstance(p, Guard)]
+    guards = old.guards + new.guards
     if len(guards) == 2:
         carry_over(guards[0], guards[1])
     if recall(old.model, estimates, new.model):

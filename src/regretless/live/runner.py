@@ -16,6 +16,7 @@ from regretless.numerics.pin import bind, bind_unlocked, is_pinned, pin
 from regretless.numerics.random import split, u64
 from regretless.numerics.state import buffers, parts, sharing, zeros
 from regretless.numerics.vectors import copy, fill
+from regretless.policies.guard import Guard
 from regretless.policies.levels import Levels
 from regretless.policies.policy import Policy
 from regretless.policies.state import State, modelled
@@ -101,14 +102,18 @@ class Runner:
         keys: Keys,
         like: "Runner | None" = None,
         shares: "Runner | None" = None,
+        outgrows: "Runner | None" = None,
     ) -> None:
         """`like` is a runner of the same policy and task, if there is one.
 
         It learns into the statistics of one that it `shares`, which must have none for each arm.
+        From one that it `outgrows` it takes over the arrays that stay the same size.
         """
         self.policy, self.task, self.keys, self.state = policy, task, keys, policy.begin(task)
         if shares is not None:
             self.state, like = sharing(self.state, shares.state), shares
+        if outgrows is not None:
+            self.state, like = sharing(self.state, outgrows.state, scalars=False), outgrows
         menus = (part for part in parts(self.state) if isinstance(part, CellMenu | RouteMenu))
         self.menu = next(menus, None)
         dimension = task.space.dimension
@@ -132,6 +137,7 @@ class Runner:
         rules = modelled.within(self.state)
         self.model: Predicts | None = predicts.of(rules[-1].model) if rules else None
         self.effects = next((p for p in parts(self.state) if isinstance(p, SumOfEffects)), None)
+        self.guards = [part for part in parts(self.state) if isinstance(part, Guard)]
         self._estimate: Callable[[], None] | None = None
         #: What `bind_choose` has returned.
         self.choose: Choose | None = None
@@ -206,6 +212,10 @@ class Runner:
             given[name] if len(given.get(name, b"")) == 8 * length > 0 else blank * length
             for name, length in self._fields.items()
         )
+
+    def with_room(self, task: Task) -> "Runner":
+        """Return a runner to take this one's place, for a task that differs only in its room."""
+        return self.moved(Runner(self.policy, task, self.keys, outgrows=self), None)
 
     def moved(self, fresh: "Runner", kept: Ints | None, records: Sequence[Record] = ()) -> "Runner":
         """Give what this one has learnt to a fresh runner, with more features or other arms."""

@@ -18,7 +18,7 @@ from regretless.base.settings import (
     members,
     parameters,
 )
-from regretless.features.encoder import Encoder
+from regretless.features.encoder import encoder_for
 from regretless.features.tokens import MOST_TOKENS
 from regretless.live import statistics
 from regretless.live.chooser import Chooser
@@ -160,7 +160,7 @@ def import_learner(data: Content, setup: Setup, supplied: object) -> Learner:
         raise ValueError("its sizes do not fit its settings")
     sparse = policy.is_sparse(task) if task.features else setup.is_sparse()
     runner = Runner(policy, task, setup.keys())
-    encoder = Encoder(data["columns"], int(data["length"]), sparse)
+    encoder = encoder_for(sparse)(data["columns"], int(data["length"]))
     if encoder.width > task.features:
         raise ValueError("it has more columns than features")
     statistics.restore(runner.state, data)

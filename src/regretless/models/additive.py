@@ -37,11 +37,11 @@ from regretless.models.from_errors import OffersErrors
 from regretless.models.link import LOGIT, Link, start_link
 from regretless.models.model import Counts, Request, gives_errors, predicts
 from regretless.numerics.hooks import adopts
-from regretless.numerics.jit import kernels, subroutine, unsigned
+from regretless.numerics.jit import kernel, kernels, subroutine, unsigned
 from regretless.numerics.pin import pin
 from regretless.numerics.scale import Scale
 from regretless.numerics.state import Scratch, Unsaved, zeros
-from regretless.numerics.table import paired
+from regretless.numerics.table import paired, prepare_growth
 from regretless.numerics.vectors import fill, larger
 from regretless.spaces.arms import Arms, Finite, Vectors
 from regretless.spaces.menu import Menu, arm_menu
@@ -52,9 +52,12 @@ MOST_SITES = 2**20
 # Up to here a table grows for any values, and beyond only for those that recur.
 _FREE_SITES = 2**16
 _MOST_BARRED = 32
+_BANDS, _BAND = 4, 10.0
 _VALUES, _WHOLE_SET = 2.0**VALUE_BITS, float(key_token("\0allowed"))
 # The squares of smaller rewards would vanish.
 _TINY = 1e-100
+# This much of an estimate beyond the rewards is kept, and with it the order of the actions.
+_BEYOND = 0.01
 
 
 @kernels
@@ -94,7 +97,10 @@ class SumOfEffects(NamedTuple):
         _predict(self)
         scores: Floats = self.scores
         for arm in range(len(scores)):
-            scores[arm] = self.plain[arm] = self.link.mean(self.means[arm])
+            self.plain[arm] = mean = self.link.mean(self.means[arm])
+            # Keys that go together can each claim a whole error, and overshoot every reward.
+            scores[arm] = self.scale.confine(mean)
+            scores[arm] += _BEYOND * (mean - scores[arm])
         if self.link.v.outcomes < 2 and self.link.v.kind == LOGIT:  # No scale is known yet.
             fill(scores, self.scale.usual())
         return scores
@@ -142,9 +148,9 @@ class SumOfEffects(NamedTuple):
         learn(self, turn, arm, reward)
         sites, groups = self.effects.sites, self.effects.groups
         room = len(sites.rows)
-        full = 2 * sites.v.used > room or 2 * groups.v.used > len(groups.rows)
         useful = room < _FREE_SITES or 16 * self.effects.v.repeated > room
-        self.v.crowded = self.grows and full and useful and room < MOST_SITES
+        full = (useful and 2 * sites.v.used > room) or 2 * groups.v.used > len(groups.rows)
+        self.v.crowded = self.grows and full and room < MOST_SITES
         return self.v.crowded > 0
 
     # The rest runs in Python.
@@ -175,6 +181,28 @@ gives_errors.add(SumOfEffects)
 adopts.add(SumOfEffects)
 
 
+@kernel
+def _add_tokens(model: SumOfEffects, tokens: Floats) -> None:
+    """Words and tags have a prior for each band of frequency: the commonest seldom say much."""
+    terms, effects, bands, last = model.terms, model.effects, model.work, len(tokens) - 1
+    for at in range(len(tokens)):
+        key, bands[at, 0] = int(tokens[at]) >> VALUE_BITS, 0.0
+        if (at and key == int(tokens[at - 1]) >> VALUE_BITS) or (
+            at < last and key == int(tokens[at + 1]) >> VALUE_BITS
+        ):
+            terms.add_category(tokens[at])
+            terms.v.count -= 1
+            row = effects.sites.find(terms.codes[terms.v.count])
+            uses = 1.0 + (effects.sites.rows[row, USES] if row >= 0 else 0.0)
+            while bands[at, 0] < _BANDS - 1 and uses * _BAND <= effects.v.now + 1.0:
+                bands[at, 0], uses = bands[at, 0] + 1.0, uses * _BAND
+    for band in range(_BANDS):
+        for at in range(len(tokens)):
+            if bands[at, 0] == band:
+                terms.add_category(tokens[at])
+                terms.keys[terms.v.count - 1] = paired(terms.keys[terms.v.count - 1], band)
+
+
 @subroutine
 def _read(model: SumOfEffects, turn: Turn) -> None:
     terms, knots, context, offer = model.terms, model.sketches.knots, turn.context, model.offer
@@ -184,8 +212,7 @@ def _read(model: SumOfEffects, turn: Turn) -> None:
         if abs(context[column]) < FLAG:
             terms.add_number(column, knots[column], context[column])
     tokens = context[len(knots) :]
-    for token in range(int(tokens[0]) if len(tokens) and tokens[0] > 0.0 else 0):
-        terms.add_category(tokens[1 + token])
+    _add_tokens(model, tokens[1:][: int(tokens[0]) if len(tokens) and tokens[0] > 0.0 else 0])
     whole = 0.0
     for arm in range(model.barred if turn.restricted else 0):
         if not turn.allowed[arm]:
@@ -257,6 +284,8 @@ def start_sum(task: Task, offer: Offer) -> SumOfEffects:
     pairs, scale = min(terms * widest, MOST_SITES), task.scale()
     kinds = 1 + barred + task.vocabulary + task.features + 24 * min(task.features, 128)
     room = task.room or min(max(kinds * (2 + arms + 2 * widest), 1024), MOST_SITES)
+    if task.room:
+        prepare_growth()
     return SumOfEffects(
         start_effects(room),
         start_link(scale),

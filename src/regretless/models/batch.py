@@ -28,6 +28,7 @@ class Prior(NamedTuple):
 
     It has no links between its `groups` of weights. Each group's variance is scaled by a learnt
     strength, between `least` and `most`, and by its `trust`, which evidence can make up for.
+    Each block has a say in them by its `voices`, or else in full.
     """
 
     linked: Floats
@@ -36,6 +37,7 @@ class Prior(NamedTuple):
     least: Floats
     most: float = 1e6
     trust: Floats | float = 1.0
+    voices: Floats | None = None
 
 
 @dataclass
@@ -84,11 +86,14 @@ class _Precision:
 
 
 class _Block:
-    """One regression's rows, each already times the root of its importance."""
+    """One regression's rows, each already times the root of its importance.
+
+    Its `voice` is how far it counts in learning the prior.
+    """
 
     def __init__(self, index: int, x: Floats, y: Floats, keeps_gram: bool) -> None:
         self.index, self.x, self.y, self.moment = index, x, y, y @ x
-        self._keeps_gram = keeps_gram
+        self._keeps_gram, self.voice = keeps_gram, 1.0
         self._gram: Floats | None = None
 
     def gram(self) -> Floats:
@@ -114,15 +119,17 @@ class _Solved(Protocol):
 class _ByWeights:
     def __init__(self, blocks: list[_Block], precision: _Precision) -> None:
         self.indices, self._precision = [block.index for block in blocks], precision
+        self._voices = np.array([block.voice for block in blocks])
         self._roots = inverse_roots(precision.added_to([block.gram() for block in blocks]))
         halfway = self._roots @ np.array([block.moment for block in blocks])[:, :, None]
         self.weights: Floats = (halfway.swapaxes(1, 2) @ self._roots)[:, 0]
         self.explained = float(np.vdot(halfway, halfway))
 
     def freedom(self) -> Floats:
-        rows = self._roots.reshape(-1, self._roots.shape[2])
-        decided: Floats = np.einsum("ij,ij->j", rows, self._precision.times(rows))
-        return len(self.indices) - decided
+        size = self._roots.shape[2]
+        rows = self._roots.reshape(-1, size)
+        decided: Floats = self._voices.repeat(size) @ (rows * self._precision.times(rows))
+        return float(self._voices.sum()) - decided
 
     def write(self, factors: Floats) -> float:
         factors[self.indices] = _pack(self._roots)
@@ -133,7 +140,7 @@ class _ByWeights:
 class _ByRows:
     def __init__(self, block: _Block, precision: _Precision) -> None:
         self.indices, self._x, self._precision = [block.index], block.x, precision
-        spread = precision.solve(block.x)
+        spread, self._voice = precision.solve(block.x), block.voice
         self._root = inverse_roots((np.eye(len(spread)) + spread @ block.x.T)[None])[0]
         self._gains = self._root @ spread
         self.weights: Floats = (self._root @ block.y)[None] @ self._gains
@@ -141,7 +148,7 @@ class _ByRows:
 
     def freedom(self) -> Floats:
         freedom: Floats = np.einsum("ij,ij->j", self._gains, self._root @ self._x)
-        return freedom
+        return self._voice * freedom
 
     def write(self, factors: Floats) -> float:
         factor = factors[self.indices[0]]
@@ -217,6 +224,9 @@ def fit_afresh(
         step = ((rewards - v.low) / (v.high - v.low) - q) / curvature
         targets, importance = guesses - v.offset + step, importance * curvature
     data = _split(features, targets, importance, blocks)
+    if prior.voices is not None:
+        for block in data:
+            block.voice = prior.voices[block.index]
     total = float(importance @ targets**2)
 
     def left(explained: float) -> float:
@@ -251,6 +261,16 @@ def fit_afresh(
     v.squares, v.rounds = left(explained), rounds
     fit.updated[:] = fit.scale.v.count
     return -0.5 * (volume + (v.squares if fit.logistic else rounds * math.log(v.squares)))
+
+
+def voices(rewards: Floats, blocks: Ints) -> Floats:
+    """A steady arm, such as one that has never paid, says nothing of the others' weights."""
+    counts = np.maximum(np.bincount(blocks), 1)
+    squares = np.bincount(blocks, (rewards - (np.bincount(blocks, rewards) / counts)[blocks]) ** 2)
+    steady = not squares.sum() > 1e-20 * (rewards @ rewards)
+    shares = counts if steady else squares * len(rewards) / squares.sum()
+    heard: Floats = np.minimum((shares + 1) / counts, 1.0)
+    return heard
 
 
 def _split(x: Floats, y: Floats, importance: Floats, blocks: Ints | None) -> list[_Block]:

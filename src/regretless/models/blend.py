@@ -28,16 +28,15 @@ from regretless.spaces.space import Task, Turn
 class _Constants(NamedTuple):
     recent: float = 0.25  # The kernel's share is judged on this part of the rounds,
     longest: float = 2000.0  # up to so many.
-    usual: float = 0.7  # Its prior share, where the two differ by
+    usual: float = 0.9  # Its prior share, where the two differ by
     apart: float = 0.2  # this much of the squared error or more.
     weight: float = 25.0  # The prior's precision.
     least: float = 0.2  # Any smaller share is none.
+    rough: float = 0.4  # Its greatest share in the errors, since its own miss new categories.
     proof: float = 3.0  # Standard errors by which it must help to keep twice that.
     nap: float = 0.125  # The part of the rounds that it learns from while it has none,
     awake: float = 1000.0  # after so many.
-    worse: float = (
-        1.6  # Once it has proved itself, its squared errors may exceed so many usual ones
-    )
+    worse: float = 1.6  # Once proved, its squared errors may exceed so many usual ones
     stale: float = 50.0  # by this much in all,
     kept: int = 100  # before it starts again from so many rounds.
     relearn: float = 100.0  # The most pulls that it is taken to need for an arm that is back.
@@ -80,15 +79,15 @@ class Blended(NamedTuple):
     menu: Unsaved[Menu]
     naps: bool
 
-    def mix(self, values: Floats, others: Floats) -> None:
+    def mix(self, values: Floats, others: Floats, most: float) -> None:
         for arm in range(len(values)):
-            share = self.v.share * (1.0 - self.missed[arm] / _CHOSEN.relearn)
+            share = min(self.v.share, most) * (1.0 - self.missed[arm] / _CHOSEN.relearn)
             values[arm] += share * (others[arm] - values[arm])
 
     def estimate(self, turn: Turn) -> Floats:
         scores = self.effects.estimate(turn)
         if self.v.share:
-            self.mix(scores, self.kernel.estimate(turn))
+            self.mix(scores, self.kernel.estimate(turn), 1.0)
         return scores
 
     def errors(self, turn: Turn) -> Floats:
@@ -101,7 +100,7 @@ class Blended(NamedTuple):
             for arm in range(len(others)):  # The kernel takes all arms to be equally noisy.
                 others[arm] *= larger(self.effects.noisiness(arm), 1.0)
                 errors[arm] = min(errors[arm], others[arm]) if likely else errors[arm]
-            self.mix(errors, others)
+            self.mix(errors, others, _CHOSEN.rough)
         return errors
 
     def noise(self) -> float:

@@ -39,6 +39,8 @@ class _Constants(NamedTuple):
     pooling: float = 2.0  # The pooled noise is worth so many rewards, and one rare one.
     matters: float = 0.1  # The variance of a key that matters.
     floor: float = 0.06  # The least under which a change is looked for.
+    steady: float = 0.01  # The variance from steady change beyond which more of it
+    again: float = 2.5  # needs only so many deviations to be believed.
     review: float = 400.0  # The most rounds between reviews of the priors, if sites are few.
 
 
@@ -99,6 +101,8 @@ def _gather(model: "SumOfEffects", arm: int, owner: int) -> tuple[float, float, 
             # A key that matters is the likelier to change, and by as much as it matters.
             alarm = drift.ALARM + 0.5 - min(record[VARIANCE] / _CHOSEN.matters, 1.0)
             unit = effects.v.unit
+            if drift.reach(record[DRIFT:]) > _CHOSEN.steady * unit:
+                alarm = _CHOSEN.again
             jump = drift.advance(record[DRIFT:], now, unit * record[VARIANCE], unit, alarm)
             record[VARIANCE] = larger(record[VARIANCE], jump / unit)
             site[GROUP], site[PARENT], site[OWNER] = (

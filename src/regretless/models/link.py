@@ -130,6 +130,8 @@ def _change(link: Link, kind: int, afresh: bool) -> bool:
     _, slope, information = link.shape(usual)
     average, rise = scale.confine(scale.v.average), v.span * slope
     afresh |= scale.v.count < _FEW or (kind == LOG and rise * average <= 0.0)
+    # The old link has no useful slope at an average that has all but left its range.
+    afresh |= v.kind == LOG and link.share(average) < _LEAST_MEAN
     if afresh:
         usual, information, rise = 0.0, 1.0, scale.deviation()
     v.kind = kind if average else IDENTITY

@@ -51,13 +51,14 @@ class Counts(NamedTuple):
 
     `pulls` is empty where actions share what is learnt, and `own_pulls` wherever an estimate rests
     on more than those. `shortlist` marks the actions that span the others, and is empty where none
-    was asked for or needed.
+    was asked for or needed. `variation` is the noise over the mean, if the model has such a ratio.
     """
 
     pulls: Scratch = zeros(0)
     shortlist: Scratch = zeros(0)
     half_life: float = math.inf
     own_pulls: Scratch = zeros(0)
+    variation: Scratch = zeros(0)
 
 
 class Model(Protocol):

@@ -7,7 +7,7 @@ import numpy as np
 
 from regretless.base.arrays import Floats, Ints
 from regretless.features.basis import CONSTANT, Basis, start_basis
-from regretless.models.batch import Prior, fit_afresh, seconds
+from regretless.models.batch import Prior, fit_afresh, seconds, voices
 from regretless.models.fit import Fit, Form, start_fit
 from regretless.models.history import History, start_history
 from regretless.models.model import Counts, Doubt, Request, gives_errors, predicts
@@ -204,6 +204,7 @@ class ArmRegressions(NamedTuple):
             np.array([0.1, 1e-3, 1e-2]),
             most=_MOST_SIGNAL if bumps else 1e6,
             trust=self.history.trust(np.arange(3) != CONSTANT),
+            voices=voices(whole.rewards, whole.arms) if bumps else None,
         )
         fit_afresh(fit, features, whole.rewards, whole.weights, whole.arms, prior, guesses)
         if bumps:

@@ -10,13 +10,16 @@ from typing import Protocol
 from regretless.base.arrays import Floats
 from regretless.models.history import History
 from regretless.numerics.hooks import Hook
-from regretless.numerics.state import buffers
+from regretless.numerics.state import buffers, parts
+from regretless.numerics.table import Table
 
 #: The lag gives a refit the time that it needs at this many rewards a second, or more.
 PACE = 200
 LONGEST_LAG = 2048
 # Late in a run a longer lag costs no regret, and lets the pace be faster.
 _SHARE_OF_ROWS = 1 / 32
+# A quick refit is given time at this pace, as far as this share of the rows allows.
+_BRISK_PACE, _MOST_SHARE = 2000, 1 / 4
 
 
 class Refits(Protocol):
@@ -39,6 +42,11 @@ class Refits(Protocol):
 refits = Hook[Refits]()
 
 
+def _rows_in_use(state: object) -> dict[int, int]:
+    """By the id of each table's array, which is mostly empty."""
+    return {id(part.rows): part.v.used for part in parts(state) if isinstance(part, Table)}
+
+
 class RefitJob:
     """All that a refit reads, as it stood when the refit fell due.
 
@@ -50,18 +58,23 @@ class RefitJob:
         # rewards can be corrected.
         self._history = model.history._replace(rewards=model.history.rewards.copy())
         spared = set(map(id, [*model.history.columns(), *model.overwritten()]))
-        self._inputs = [None if id(a) in spared else a.copy() for a in buffers(state)]
+        used = _rows_in_use(state)
+        self._inputs = [
+            None if id(a) in spared else a[: used.get(id(a))].copy() for a in buffers(state)
+        ]
         self.seconds = model.refit_seconds()
-        needed = max(PACE * self.seconds, _SHARE_OF_ROWS * model.history.v.rows)
+        rows = model.history.v.rows
+        brisk = min(_BRISK_PACE * self.seconds, _MOST_SHARE * rows)
+        needed = max(PACE * self.seconds, _SHARE_OF_ROWS * rows, brisk)
         self.lag = min(1 + int(needed), LONGEST_LAG)
 
     def rewind(self, state: object) -> Refits:
         """Put the inputs into a state of the same shape, and return its model."""
         (model,) = refits.within(state)
-        stale = model.history.v.rows
+        stale, used = model.history.v.rows, _rows_in_use(state)
         for array, value in zip(buffers(state), self._inputs, strict=True):
             if value is not None:
-                array[...] = value
+                array[: len(value)], array[len(value) : used.get(id(array), 0)] = value, 0
         model.history.copy_rows(self._history, stale)
         return model
 

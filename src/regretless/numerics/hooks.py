@@ -106,6 +106,8 @@ def carry_over(
     learnt = statistics(old)
     for name, target, role in leaves(new):
         source = learnt[name]
+        if source is target:
+            continue
         both = tuple(slice(n) for n in map(min, source.shape, target.shape))
         if kept is not None and role == PER_ARM:
             rest = (slice(None), *both[1:])

@@ -134,16 +134,17 @@ def leaves(state: object, prefix: str = "") -> Iterator[tuple[str, Array, str]]:
                 yield path, leaf, role or inner
 
 
-def sharing(state: T, source: object) -> T:
-    """Return a state whose statistics are those of another, and not copies of them."""
+def sharing(state: T, source: object, scalars: bool = True) -> T:
+    """Return a state whose statistics are another's, not copies, wherever their shapes agree."""
     swaps: dict[int, object] = {}
 
     def pair(mine: object, theirs: object) -> None:
         for name, value, _ in _fields(mine):
-            if isinstance(value, np.ndarray | np.void):
-                swaps[id(value)] = getattr(theirs, name)
-            else:
-                pair(value, getattr(theirs, name))
+            other = getattr(theirs, name)
+            if not isinstance(value, np.ndarray | np.void):
+                pair(value, other)
+            elif value.shape == other.shape and (scalars or isinstance(value, np.ndarray)):
+                swaps[id(value)] = other
 
     def rebuilt(value: object) -> object:
         if isinstance(value, tuple) and hasattr(value, "_make"):

@@ -1,5 +1,6 @@
 """Rows of numbers that are found by a hash code."""
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -99,6 +100,12 @@ def _add(table: Table, code: int) -> int:
 @entry
 def _reindex(table: Table) -> None:
     table.reindex()
+
+
+@functools.cache
+def prepare_growth() -> None:
+    """Load the code for it now, so that no later call waits for that."""
+    _reindex(pin(start_table(1, 1)))
 
 
 def start_table(rows: int, columns: int) -> Table:

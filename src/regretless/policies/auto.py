@@ -6,6 +6,7 @@ from regretless.models.model import Request
 from regretless.numerics.state import zeros
 from regretless.policies.adversarial.scrible import Scrible
 from regretless.policies.contending import Contending
+from regretless.policies.drawing import Drawing
 from regretless.policies.matching import Believing, Curiosity
 from regretless.policies.policy import Policy
 from regretless.policies.state import State
@@ -41,7 +42,8 @@ class Auto(Believing):
         if not self.is_sparse(task):
             return super().start(task)
         models = Blend() if isinstance(task.space, Arms) else Additive()
-        return Contending(models.estimates(task, Request(FairTrial())), zeros(task.space.size))
+        model = models.estimates(task, Request(FairTrial()))
+        return Drawing(Contending(model), model, zeros(task.space.size))
 
     def has_separate_arms(self, task: Task) -> bool:
         return isinstance(task.space, Arms)

@@ -6,9 +6,7 @@ from typing import NamedTuple
 from regretless.base.arrays import Floats
 from regretless.models.model import Errors
 from regretless.numerics.jit import kernel, kernels
-from regretless.numerics.state import Scratch
-from regretless.numerics.vectors import add_scaled, decay, draw, highest, larger, multiply, total
-from regretless.policies.state import modelled
+from regretless.numerics.vectors import add_scaled, decay, highest, larger
 from regretless.spaces.space import Turn
 
 
@@ -18,7 +16,7 @@ class _Constants(NamedTuple):
     slope: float = 2.5
     bend: float = 0.5
     steeper: float = 10.0  # What full clarity adds to the slope,
-    optimism: float = 1.5  # and the errors that it adds to each estimate.
+    optimism: float = 2.0  # and the errors that it adds to each estimate.
     probes: float = 1.3  # Their share, times sqrt(t).
     spared: float = 0.75  # The part of them that full clarity spares.
     clear: float = 0.5  # The gap, over the noise, at which the choice is half clear.
@@ -48,9 +46,8 @@ class Contending(NamedTuple):
     """
 
     model: Errors
-    weights: Scratch
 
-    def weigh(self, turn: Turn, out: Floats) -> None:
+    def mix(self, turn: Turn, out: Floats) -> None:
         model, c = self.model, _CHOSEN
         scores = model.estimate(turn)
         errors, noise = model.errors(turn), model.noise()
@@ -64,18 +61,3 @@ class Contending(NamedTuple):
             z = min(gap, 1e3 * errors[arm] + 1e-297) / (errors[arm] + 1e-300)
             weight = decay(z * (slope + c.bend * z)) + probe / (1.0 + min(gap / noise, 1e9) ** 2)
             out[arm] = turn.allows(arm) * (min(weight, 1.0) + c.least)
-
-    def spread(self, turn: Turn, out: Floats) -> bool:
-        self.weigh(turn, out)
-        multiply(out, 1.0 / total(out))
-        return True
-
-    def choose(self, turn: Turn) -> tuple[int, float]:
-        self.weigh(turn, self.weights)
-        return draw(self.weights, turn.key)
-
-    def learn(self, turn: Turn, arm: int, probability: float, reward: float) -> bool:
-        return self.model.update(turn, arm, reward)
-
-
-modelled.add(Contending)

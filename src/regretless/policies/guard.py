@@ -27,6 +27,7 @@ class _Constants(NamedTuple):
     start: float = 200.0
     steady: float = 4.0  # Times as many while its reward has made few moves, like a rare payer's.
     few_moves: float = 5.0
+    hopeful: float = 4.0  # In place of `probes`, and with no `start`, for one that `wins` mostly.
     haste: float = 10.0  # A debt is paid over this part of the rounds so far.
     mixing: float = 5.0  # The uniform share for each unit of doubt about a round's level.
     sure: float = 3.0  # Standard errors from the usual reward that end a newcomer's trial.
@@ -65,7 +66,7 @@ class _Watch(Scalars):
     """`reserved` is worked out again at the round `due`, and sums to `mass`.
 
     `steps` sums the squared steps between an arm's rewards. `pardon` is the pulls that each arm
-    is taken to have had before the guard began.
+    is taken to have had before the guard began. `best` is just above the highest mean.
     """
 
     rounds: float = 0.0
@@ -73,13 +74,14 @@ class _Watch(Scalars):
     due: float = 0.0
     mass: float = 0.0
     pardon: float = 0.0
+    best: float = math.inf
     newcomers: int = 0
     coins: int = 1
 
 
 @kernels
 class Guard(NamedTuple):
-    """Sets rounds aside for four things that no policy's own estimates can tell it.
+    """Sets rounds aside for what no policy's own estimates can tell it.
 
     An arm may hide a rare, large reward. A newcomer is no better for being unknown, so it is kept
     from the policy and given about a fair share, for up to `trial` pulls. An arm may look good
@@ -88,13 +90,15 @@ class Guard(NamedTuple):
     untried one would, or any under a policy that is `decisive`.
 
     Coin flips pay `tails` or `heads`. `high` is infinite if undeclared, and `default` is NaN. A
-    model that has contexts `compares` like rounds by itself.
+    model that has contexts `compares` like rounds by itself. There an arm `wins` when it pays more
+    than the best mean. If it mostly does, the contexts may yet tell when its losses come.
     """
 
     pulls: PerArm
     totals: PerArm
     latest: PerArm
     moves: PerArm
+    wins: PerArm
     trial: PerArm
     reserved: PerArm
     levels: Levels
@@ -126,7 +130,9 @@ class Guard(NamedTuple):
 
     def level(self, turn: Turn, arm: int, reward: float) -> float:
         v, step, level = self.v, reward - self.latest[arm], 0.0
-        if (turn.restricted or self.levels.v.rounds > 0.0) and not self.compares:
+        if self.compares:
+            self.wins[arm] += (reward > v.best) - 1.0 * (turn.age > 0 and turn.replaces > v.best)
+        elif turn.restricted or self.levels.v.rounds > 0.0:
             level = _observe(self, turn, arm, reward)
         v.coins &= (reward == self.tails) | (reward == self.heads)
         v.steps += step * step if self.pulls[arm] > 0.0 else 0.0
@@ -154,6 +160,7 @@ class Guard(NamedTuple):
         for arm in range(arms):
             best = larger(best, self.mean(arm) if self.pulls[arm] > 0.0 else -math.inf)
             tried, usual = tried + (self.pulls[arm] > 0.0), usual + self.mean(arm)
+        v.best = best + 1e-9 * abs(best) if tried else math.inf
         dear = 2.0 * larger(best - usual / larger(1.0 * tried, 1.0), 0.0)
         owed = _CHOSEN.probes * (math.sqrt(t * fair + _CHOSEN.start) - math.sqrt(_CHOSEN.start))
         owed, bound = 0.0 if coins else owed, math.log(t + 1.0)
@@ -165,6 +172,8 @@ class Guard(NamedTuple):
             # An arm far behind the others would need a far larger jackpot.
             due = owed * (dear / gap if gap > dear else 1.0)
             due = due if self.moves[arm] > _CHOSEN.few_moves else _CHOSEN.steady * owed
+            if 2.0 * self.wins[arm] > self.pulls[arm] and not coins:
+                due = larger(due, _CHOSEN.hopeful * math.sqrt(t * fair))
             due = room / gap if due * gap > room else due
             debt = _CHOSEN.haste * (np.floor(due) - self.pulls[arm] - v.pardon) / t
             self.reserved[arm] = min(larger(debt, mixing), fair)
@@ -233,7 +242,7 @@ def _replan(guard: Guard) -> None:
 
 def start_guard(task: Task, covers: bool) -> Guard:
     arms, (low, high) = task.space.size, task.bounds or (-math.inf, math.inf)
-    records = [zeros(arms) for _ in range(6)]
+    records = [zeros(arms) for _ in range(7)]
     scratch = zeros(arms), np.ones(arms, np.bool_)
     default = math.nan if task.default_reward is None else task.sign * task.default_reward
     # With contexts an arm is often rarely right, and probing it as a lottery would be dear.

@@ -8,9 +8,10 @@ from regretless.models.changes import GUESSES, Beliefs, Outlook
 from regretless.models.drifting import Drifting, start_drifting
 from regretless.numerics.jit import kernels
 from regretless.numerics.state import Scratch, zeros
-from regretless.numerics.vectors import add_scaled, decay, draw, larger, multiply, total
+from regretless.numerics.vectors import add_scaled, decay, larger, total
+from regretless.policies.drawing import Drawing
 from regretless.policies.guard import Guarded
-from regretless.policies.state import State, modelled
+from regretless.policies.state import State
 from regretless.spaces.space import Task, Turn
 
 # The least weight of an allowed arm, beside the leader's 1.
@@ -32,16 +33,10 @@ class Curiosity(NamedTuple):
 class Matching(NamedTuple):
     model: Drifting
     hopes: Scratch
-    weights: Scratch
     curiosity: Curiosity
 
-    def spread(self, turn: Turn, out: Floats) -> bool:
-        self.mix(turn, out)
-        multiply(out, 1.0 / total(out))
-        return True
-
     def mix(self, turn: Turn, out: Floats) -> None:
-        """Write weights in proportion to the chances, given how likely each view of drift is."""
+        """Each view of drift counts by how likely it is."""
         model, shared, other = self.model, self.model.shared(), self.model.scores
         if shared < 1.0:
             self.weigh(model.apart, turn, out)
@@ -76,16 +71,6 @@ class Matching(NamedTuple):
         for arm in range(len(out) if turn.restricted else 0):
             out[arm] *= turn.allowed[arm]
 
-    def choose(self, turn: Turn) -> tuple[int, float]:
-        self.mix(turn, self.weights)
-        return draw(self.weights, turn.key)
-
-    def learn(self, turn: Turn, arm: int, probability: float, reward: float) -> bool:
-        return self.model.update(turn, arm, reward)
-
-
-modelled.add(Matching)
-
 
 class Believing(Guarded):
     """A policy that is `Matching` on a list of arms."""
@@ -95,7 +80,7 @@ class Believing(Guarded):
 
     def start(self, task: Task) -> State:
         arms, model = self.needs_arms(task), start_drifting(task, self.outlook)
-        return Matching(model, zeros(arms * GUESSES), zeros(arms), self.curiosity)
+        return Drawing(Matching(model, zeros(arms * GUESSES), self.curiosity), model, zeros(arms))
 
     def covers(self, task: Task) -> bool:
         return True

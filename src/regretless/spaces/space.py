@@ -116,6 +116,11 @@ class Turn(NamedTuple):
         """Return the same decision, with another allowed set."""
         return plain_turn(self.key, self.context, allowed, restricted, self.point, self.notes)
 
+    def replacing(self, reward: float) -> "Turn":
+        """Return the same correction, of another reward."""
+        key, context, allowed, restricted, point, notes, age, _, number = self
+        return Turn(key, context, allowed, restricted, point, notes, age, reward, number)
+
     def choices(self, arms: int) -> int:
         """Return how many of the arms are allowed."""
         if not self.restricted:

@@ -57,6 +57,7 @@ SCHEDULES: dict[type, Schedule] = {
     ShiftedCurve: Schedule(3.0, optimism=0.0, spread=1.7),
 }
 _LEAST_SPREAD, _MOST_SPREAD = 0.025, 0.9
+_HAZE = 2.0
 
 
 class Bonus(Protocol[In]):
@@ -121,15 +122,20 @@ class OnArms(NamedTuple):
 
 @kernels
 class OnCells(NamedTuple):
-    """A gamma or a smoothing of 0 means the schedule's."""
+    """A gamma or a smoothing of 0 means the schedule's.
+
+    Where the noise exceeds the mean, as with rare sales, a curve's slopes need a wider spread.
+    """
 
     gamma: float
     smoothing: float
     spread: float
     volumes: Scratch
+    variation: Scratch
 
     def weigh(self, turn: Turn, scores: Floats, rounds: float, scale: float, out: Floats) -> None:
-        spread = min(larger(self.spread / math.sqrt(rounds), _LEAST_SPREAD), _MOST_SPREAD)
+        haze = larger(1.0, _HAZE * self.variation[0] ** 2) if len(self.variation) else 1.0
+        spread = min(larger(haze * self.spread / math.sqrt(rounds), _LEAST_SPREAD), _MOST_SPREAD)
         smoothing = self.smoothing or (spread if self.spread else lowest(self.volumes))
         gamma = self.gamma or scale * math.sqrt(rounds) / smoothing
         capped_gap_weights(scores, self.volumes, gamma, smoothing, out)
@@ -178,7 +184,7 @@ def _start(model: M, bonus: Bonus[M], gamma: float, smoothing: float | None) -> 
     )
     chances: Weights = OnArms(gamma, schedule.fewest, schedule.most, counts.shortlist)
     if smoothing is not None:
-        chances = OnCells(gamma, smoothing, schedule.spread, volumes)
+        chances = OnCells(gamma, smoothing, schedule.spread, volumes, counts.variation)
     rest = counts.own_pulls, FairTrial(), schedule.boldness, counts.half_life, schedule.sharpen
     return GapWeighting(model, bonus, chances, zeros(len(volumes)), *rest)
 

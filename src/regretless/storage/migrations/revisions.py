@@ -34,11 +34,13 @@ def _rate_by_errors(learner: Content, each: float) -> Content:
 def _refits_with_a_lag(learner: Content) -> Content:
     """Revision 2 of the regressions installs refits after a lag. Their statistics mean the same.
 
-    It adds a record of each action, and the rounds before the first context. Both start empty.
+    It adds a record of each action, the rounds before the first context, and a link for `Shift`.
+    All start empty.
     """
     statistics = learner["statistics"].items()
     renamed = {name.replace("shortlist_due", "spanner_due"): value for name, value in statistics}
     added = ["model.history.past", "model.history.credit", "model.history.stale", "model.record."]
+    added += ["model.bend."]
     return learner | {"statistics": renamed, "fresh": [*learner.get("fresh", ()), *added]}
 
 
