@@ -187,3 +187,18 @@ def test_a_pinned_state_reads_and_writes_as_python_does():
     assert (out == -0.5 * tables.sum(axis=0)).all()
     assert [part.v.calls for part in parts] == [2, 2]
     assert not is_pinned(pin(state._replace(nothing="text")))
+
+
+@kernels
+class _Holder(NamedTuple):
+    held: object
+    v: _Count
+
+
+def test_a_remembered_type_is_never_given_to_another_kind_of_value():
+    grid, frozen = np.zeros((4, 4)), np.zeros(4)
+    frozen.flags.writeable = False
+    values = [1, 2**63, 1.0, True, grid, grid.T, grid[::2], grid[0], grid[0].astype(int), frozen]
+    kinds = [pin(_Holder(value, _Count())).kind for value in values * 2]
+    assert len(set(kinds)) == len(values)
+    assert kinds[: len(values)] == kinds[len(values) :]

@@ -256,7 +256,7 @@ class Learner:
             runner = (
                 spare
                 if spare and spare.task is old.task
-                else Runner(old.policy, old.task, old.keys, old)
+                else Runner(old.policy, old.task, old.keys)
             )
             if shelf is None:
                 job.run(runner.state)

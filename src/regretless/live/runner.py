@@ -100,20 +100,18 @@ class Runner:
         policy: Policy,
         task: Task,
         keys: Keys,
-        like: "Runner | None" = None,
         shares: "Runner | None" = None,
         outgrows: "Runner | None" = None,
     ) -> None:
-        """`like` is a runner of the same policy and task, if there is one.
+        """It learns into the statistics of one that it `shares`, which must have none for each arm.
 
-        It learns into the statistics of one that it `shares`, which must have none for each arm.
         From one that it `outgrows` it takes over the arrays that stay the same size.
         """
         self.policy, self.task, self.keys, self.state = policy, task, keys, policy.begin(task)
         if shares is not None:
-            self.state, like = sharing(self.state, shares.state), shares
+            self.state = sharing(self.state, shares.state)
         if outgrows is not None:
-            self.state, like = sharing(self.state, outgrows.state, scalars=False), outgrows
+            self.state = sharing(self.state, outgrows.state, scalars=False)
         menus = (part for part in parts(self.state) if isinstance(part, CellMenu | RouteMenu))
         self.menu = next(menus, None)
         dimension = task.space.dimension
@@ -130,7 +128,7 @@ class Runner:
         given = _Buffers(self.state, keys, *shared, self.lesson)
         self._pinned = given
         if is_kernels(self.state):
-            self._pinned = pin(given, like and like._pinned)
+            self._pinned = pin(given)
         self.in_python, self.torn = not is_pinned(self._pinned), False
         self.is_small = sum(array.nbytes for array in buffers(self.state)) <= _SMALL_BYTES
         self.refitted = next(iter(refits.within(self.state)), None)

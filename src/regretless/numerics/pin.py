@@ -156,28 +156,43 @@ def _unbox(kind: object, value: object, c: Any) -> object:
     return NativeValue(c.builder.bitcast(c.pyapi.long_as_voidptr(value), _WORD.as_pointer()))
 
 
+def _outline(value: object) -> object:
+    """Return all that Numba's type for a value depends on, far sooner than the type."""
+    if isinstance(value, tuple):
+        return type(value), *map(_outline, value)
+    if isinstance(value, np.ndarray):
+        flags = value.flags
+        layout = flags.c_contiguous, flags.f_contiguous, flags.writeable, flags.aligned
+        return type(value), value.dtype, value.ndim, layout
+    if isinstance(value, np.generic):
+        return type(value), value.dtype
+    return type(value), isinstance(value, int) and max(value.bit_length(), 63)
+
+
+_TYPES: dict[object, Any] = {}
+
+
 def _type_of(state: object) -> Any:
     """Return a state's type in compiled code, or None if some part of it is plain Python."""
     if not (ENABLED and is_kernels(state)):
         return None
-    try:
-        kind = numba.typeof(state)
-        _words(kind)  # Refuses what cannot be laid out.
-    except ValueError:
-        return None
-    return _pinned_type(kind)
+    if (outline := _outline(state)) not in _TYPES:
+        try:
+            kind = numba.typeof(state)
+            _words(kind)  # Refuses what cannot be laid out.
+        except ValueError:
+            return None
+        _TYPES[outline] = _pinned_type(kind)
+    return _TYPES[outline]
 
 
 def is_compiled(state: object) -> bool:
     return _type_of(state) is not None
 
 
-def pin(state: T, like: object = None) -> T:
-    """Return what to give an entry in place of a state: its address, if it can be compiled.
-
-    Working out a type is slow, so that of an address which is `like` this one is taken on trust.
-    """
-    kind = like.kind if isinstance(like, _Address) else _type_of(state)
+def pin(state: T) -> T:
+    """Return what to give an entry in place of a state: its address, if it can be compiled."""
+    kind = _type_of(state)
     if not isinstance(kind, _AtAddress):
         return state
     block = np.array(_lay_out(state, []), np.int64)
